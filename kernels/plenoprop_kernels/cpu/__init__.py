@@ -1,0 +1,1 @@
+"""Threaded SIMD code, through Numba."""

@@ -1,0 +1,124 @@
+"""The arguments that kernels take, and the meaning of each table's columns.
+
+Callers fill these with tensors; a driver hands them to the maths as arrays. The CUDA compiler cannot
+build a named tuple inside a kernel, so values that pass between the maths' functions are plain tuples.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Array = Any
+Real = Any  # float32. A bare Python float would widen the arithmetic round it to float64.
+Index = Any
+Vector = tuple[Real, Real, Real]
+
+f32, u32 = np.float32, np.uint32
+ZERO, HALF, ONE, TWO = f32(0), f32(0.5), f32(1), f32(2)
+
+STRIDE = 0.75  # voxels between a ray's samples
+EMPTY = -12.0  # raw density where the grid has no voxel
+FAINT = -7.0  # raw density under which a sample counts as clear
+DARK = 5e-3  # light left at which a ray ends
+BRICK = 2  # cells along the side of one entry of Grid.gaps
+TILE = 16  # pixels along the side of the squares that training rays are drawn from
+LANES = 8
+
+
+class Voxel:
+    """Columns of Grid.colours and Learning.gradient: four blocks of LANES, two cache lines in all."""
+
+    RED, GREEN, BLUE = 0, 8, 16  # each channel's eight view-dependent harmonics
+    BASE = 24  # the three constant harmonics
+    DENSITY, COLOUR_MOMENT, DENSITY_MOMENT, COLOUR_STEP = 27, 28, 29, 30  # in the gradient alone
+    COLUMNS = 32
+
+
+class Camera:
+    """Columns of a camera table. Axes are OpenCV's, and the first pixel's centre is (0.5, 0.5)."""
+
+    RIGHT, DOWN, FORWARD, POSITION = 0, 3, 6, 9
+    FX, FY, CX, CY, K1, K2, K3, P1, P2, WIDTH, HEIGHT = 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22
+    NEAR = 23  # distance at which its rays start
+    REACH = 24  # squared radius, before distortion, past which nothing can be in the picture
+    COLUMNS = 25
+
+
+class Ray:
+    """Columns of a ray table: what a ray is given, then what tracing leaves."""
+
+    ORIGIN, DIRECTION, NEAR = 0, 3, 6
+    JITTER, PHASE = 7, 8  # in [0, 1): where samples fall, and which faint ones are kept
+    BACKDROP, GAIN, WANTED = 9, 12, 15
+    ANCHOR = 18  # distance to a known point on the surface, or 0
+    COLOUR, LIGHT, DEPTH, KEPT = 19, 22, 23, 24
+    COLUMNS = 25
+
+
+class Sample:
+    """Columns of a ray's kept samples. Compositing replaces COLOUR by its gradient and fills PUSH."""
+
+    POINT, PLACE, WEIGHT, ALPHA, LIGHT, COLOUR, PUSH = 0, 3, 4, 5, 6, 7, 10
+    COLUMNS = 11
+
+
+class Grid(NamedTuple):
+    links: Array  # per lattice point, its row in `colours`; row 0 stands for empty
+    density: Array  # per lattice point, before activation
+    gaps: Array  # per brick, the Chebyshev distance in bricks to the nearest one that is occupied
+    colours: Array
+    size_x: Index
+    size_y: Index
+    size_z: Index
+    origin_x: Real
+    origin_y: Real
+    origin_z: Real
+    voxel: Real
+    shell: Real  # thickness that space beyond the unit sphere folds into; 0 for a bounded scene
+
+
+class Learning(NamedTuple):
+    gradient: Array
+    touched: Array  # per row, 1 + 254 times the largest weight in this step; 0 if untouched
+    seen: Array  # the same, over many steps
+    places: Array  # per row, its index in Grid.density
+
+
+class Objective(NamedTuple):
+    huber: Real  # colour error past which the loss is linear
+    distortion: Real
+    anchor: Real
+    anchor_reach: Real  # distance from a known point at which half of its penalty applies
+
+
+class Rates(NamedTuple):
+    density: Real
+    base: Real
+    harmonic: Real  # the view-dependent ones
+    decay: Real  # share of those that a step takes away
+
+
+class Views(NamedTuple):
+    """Pictures of any sizes, end to end."""
+
+    cameras: Array
+    starts: Array
+    pixels: Array  # packed RGBA, or distances along the rays
+
+
+class Lottery(NamedTuple):
+    """What training rays are drawn from, and what they report back to."""
+
+    tickets: Array  # tile numbers, each as often as it deserves
+    tiles: Array  # photo, left, top
+    tile_errors: Array
+    anchors: Array  # photo, x, y, distance
+    gains: Array  # per photo and channel
+    brightness: Array  # per photo: sums of wanted RGB, then of rendered RGB
+    sources: Array  # per ray: its photo, and its tile or -1
+
+
+class Texels(NamedTuple):
+    points: Array
+    normals: Array
+    sums: Array  # weighted RGB, then the weight

@@ -1,0 +1,66 @@
+"""Compositing, and the gradient of each loss on a ray. `reference.py` states the losses themselves."""
+
+from ..layout import ONE, TWO, ZERO, Array, Grid, Objective, Ray, Real, Sample, Vector, f32
+from .lens import dot, read, write
+from .space import place_at, plot_course
+
+TINY = f32(1e-12)
+
+
+def visible_colour(sample: Array) -> Vector:
+    red, green, blue = read(sample, Sample.COLOUR)
+    return max(red, ZERO), max(green, ZERO), max(blue, ZERO)
+
+
+def composite(ray: Array, samples: Array) -> None:
+    """Blend the kept samples, scaled to stand for all the light that the ray lost."""
+    kept, mass = int(ray[Ray.KEPT]), ZERO
+    for s in range(kept):
+        mass += samples[s, Sample.WEIGHT]
+    scale, red, green, blue = (ONE - ray[Ray.LIGHT]) / (mass + TINY), ZERO, ZERO, ZERO
+    for s in range(kept):
+        weight = samples[s, Sample.WEIGHT] * scale
+        samples[s, Sample.WEIGHT] = weight
+        colour = visible_colour(samples[s])
+        red, green, blue = red + weight * colour[0], green + weight * colour[1], blue + weight * colour[2]
+    light, gain, back = ray[Ray.LIGHT] if kept > 0 else ONE, read(ray, Ray.GAIN), read(ray, Ray.BACKDROP)
+    write(
+        ray,
+        Ray.COLOUR,
+        (gain[0] * red + light * back[0], gain[1] * green + light * back[1], gain[2] * blue + light * back[2]),
+    )
+
+
+def colour_error(ray: Array, channel: int, huber: Real) -> Real:
+    return min(max(ray[Ray.COLOUR + channel] - ray[Ray.WANTED + channel], -huber), huber)
+
+
+def differentiate(grid: Grid, objective: Objective, ray: Array, samples: Array) -> None:
+    """Replace each sample's colour by the loss's gradient there, and fill in that of its raw density."""
+    kept, light, huber, gain = int(ray[Ray.KEPT]), ray[Ray.LIGHT], objective.huber, read(ray, Ray.GAIN)
+    error = (colour_error(ray, 0, huber), colour_error(ray, 1, huber), colour_error(ray, 2, huber))
+    pull = (error[0] * gain[0], error[1] * gain[1], error[2] * gain[2])
+    anchoring, anchor = ZERO, ZERO
+    if ray[Ray.ANCHOR] > ZERO:
+        anchoring, anchor = objective.anchor, place_at(plot_course(grid.shell, ray), ray[Ray.ANCHOR])
+    reach = objective.anchor_reach * objective.anchor_reach
+    moment = ZERO
+    for s in range(kept):
+        moment += samples[s, Sample.WEIGHT] * (samples[s, Sample.PLACE] - samples[0, Sample.PLACE])
+    # A cost is what the loss gains per unit of weight. Opacity moves weight to a sample from all that is behind it.
+    backdrop_cost = dot(error, read(ray, Ray.BACKDROP)) + anchoring
+    cost_behind, mass_behind, moment_behind = ZERO, ZERO, ZERO
+    for s in range(kept - 1, -1, -1):
+        sample = samples[s]
+        weight, colour = sample[Sample.WEIGHT], visible_colour(sample)
+        along, miss = sample[Sample.PLACE] - samples[0, Sample.PLACE], sample[Sample.PLACE] - anchor
+        spread = along * (ONE - light - TWO * mass_behind) - (moment - TWO * moment_behind)
+        cost = dot(colour, pull) + objective.distortion * spread + anchoring * miss * miss / (miss * miss + reach)
+        surface_cost = cost_behind / mass_behind if mass_behind > ZERO else cost
+        escaping = light / (sample[Sample.LIGHT] + TINY)
+        saved = surface_cost + escaping * (backdrop_cost - surface_cost)
+        sample[Sample.PUSH] = weight * (ONE - sample[Sample.ALPHA]) * (cost - saved)
+        for channel in range(3):
+            sample[Sample.COLOUR + channel] = weight * pull[channel] if colour[channel] > ZERO else ZERO
+        cost_behind, mass_behind = cost_behind + weight * cost, mass_behind + weight
+        moment_behind += weight * along

@@ -1,0 +1,63 @@
+"""Training rays: drawn afresh from the 8-bit photos at each step, and accounted for afterwards."""
+
+from ..layout import HALF, ONE, TILE, ZERO, Array, Camera, Index, Lottery, Ray, Real, Views, f32, u32
+from .lens import aim, read, unpack, write
+from .primitives import add
+
+ERROR_MEMORY = f32(0.85)
+CLIPPED = f32(0.98)
+
+
+def scramble(value: Index) -> Index:
+    """The PCG hash."""
+    state = u32(u32(value) * u32(747796405) + u32(2891336453))
+    word = u32(u32((state >> u32((state >> u32(28)) + u32(4))) ^ state) * u32(277803737))
+    return u32((word >> u32(22)) ^ word)
+
+
+def fraction(bits: Index) -> Real:
+    return f32(u32(bits & u32(0xFFFF))) * f32(1 / 0x10000)
+
+
+def draw_ray(r: Index, count: Index, anchored: Index, seed: Index, views: Views, lottery: Lottery, rays: Array) -> None:
+    """The first `anchored` rays go through known points. The rest take one ticket each from equal shares."""
+    bits, ray, tile = scramble(scramble(seed) + u32(r)), rays[r], -1
+    more = scramble(bits)
+    if r < anchored:
+        anchor = lottery.anchors[u32(bits % u32(lottery.anchors.shape[0]))]
+        photo, u, v = u32(anchor[0]), anchor[1], anchor[2]
+        ray[Ray.ANCHOR] = anchor[3]
+    else:
+        tickets = u32(lottery.tickets.shape[0])
+        share = (f32(r - anchored) + fraction(bits)) / f32(count - anchored)
+        tile = lottery.tickets[min(u32(share * f32(tickets)), u32(tickets - u32(1)))]
+        photo, left, top = u32(lottery.tiles[tile, 0]), f32(lottery.tiles[tile, 1]), f32(lottery.tiles[tile, 2])
+        across = min(f32(TILE), views.cameras[photo, Camera.WIDTH] - left)
+        down = min(f32(TILE), views.cameras[photo, Camera.HEIGHT] - top)
+        u, v = left + f32(u32(across * fraction(more))) + HALF, top + f32(u32(down * fraction(more >> u32(16)))) + HALF
+        ray[Ray.ANCHOR] = ZERO
+    camera = views.cameras[photo]
+    aim(camera, u, v, ray)
+    red, green, blue, alpha = unpack(views.pixels[views.starts[photo] + int(v) * int(camera[Camera.WIDTH]) + int(u)])
+    # A random backdrop keeps fog out of empty space: no colour of fog can match it.
+    back_red, back_green, back_blue, _ = unpack(scramble(more))
+    clear = ONE - alpha
+    write(ray, Ray.BACKDROP, (back_red, back_green, back_blue))
+    wanted = (red * alpha + back_red * clear, green * alpha + back_green * clear, blue * alpha + back_blue * clear)
+    write(ray, Ray.WANTED, wanted)
+    write(ray, Ray.GAIN, read(lottery.gains[photo], 0))
+    ray[Ray.JITTER], ray[Ray.PHASE] = fraction(bits >> u32(16)), fraction(scramble(more + u32(1)))
+    lottery.sources[r, 0], lottery.sources[r, 1] = photo, tile
+
+
+def tally_ray(r: Index, lottery: Lottery, rays: Array) -> None:
+    """Record a traced ray's error for its tile, and its brightness for its photo's exposure."""
+    ray, photo, tile, error = rays[r], lottery.sources[r, 0], lottery.sources[r, 1], ZERO
+    for channel in range(3):
+        wanted, colour = ray[Ray.WANTED + channel], ray[Ray.COLOUR + channel]
+        error += abs(colour - wanted)
+        if ray[Ray.LIGHT] < f32(0.05) and wanted < CLIPPED:
+            add(lottery.brightness, photo, channel, wanted)
+            add(lottery.brightness, photo, channel + 3, colour)
+    if tile >= 0:
+        lottery.tile_errors[tile] = ERROR_MEMORY * lottery.tile_errors[tile] + (ONE - ERROR_MEMORY) * error

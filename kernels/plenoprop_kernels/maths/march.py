@@ -1,0 +1,107 @@
+"""The walk along a ray, through density alone."""
+
+import math
+
+from ..layout import (
+    BRICK,
+    DARK,
+    FAINT,
+    HALF,
+    ONE,
+    STRIDE,
+    ZERO,
+    Array,
+    Grid,
+    Index,
+    Ray,
+    Real,
+    Sample,
+    Vector,
+    f32,
+    u32,
+)
+from .lens import read, write
+from .space import FOLD_SPEED, distance_at, fold, plot_course, span
+
+
+def corners(grid: Grid, point: Vector) -> tuple[tuple[Index, ...], tuple[Real, ...]]:
+    """The eight lattice points round a point, and their trilinear weights."""
+    i, j, k = u32(point[0]), u32(point[1]), u32(point[2])
+    x, y, z = point[0] - f32(i), point[1] - f32(j), point[2] - f32(k)
+    a = u32(u32(i * grid.size_y + j) * grid.size_z + k)
+    b, c = u32(a + grid.size_z), u32(a + grid.size_y * grid.size_z)
+    d, one = u32(c + grid.size_z), u32(1)
+    wa, wb, wc, wd, low = (ONE - x) * (ONE - y), (ONE - x) * y, x * (ONE - y), x * y, ONE - z
+    return (
+        (a, u32(a + one), b, u32(b + one), c, u32(c + one), d, u32(d + one)),
+        (wa * low, wa * z, wb * low, wb * z, wc * low, wc * z, wd * low, wd * z),
+    )
+
+
+def density_at(grid: Grid, point: Vector) -> Real:
+    at, w = corners(grid, point)
+    d = grid.density
+    near = w[0] * d[at[0]] + w[1] * d[at[1]] + w[2] * d[at[2]] + w[3] * d[at[3]]
+    return near + (w[4] * d[at[4]] + w[5] * d[at[5]] + w[6] * d[at[6]] + w[7] * d[at[7]])
+
+
+def opacity(raw: Real) -> Real:
+    """Softplus density over one stride: 1 - exp(-softplus(raw)), which is the logistic function."""
+    return ONE / (ONE + math.exp(-min(raw, f32(15))))
+
+
+def gap_at(grid: Grid, point: Vector) -> Real:
+    x, y, z = point
+    beyond = max(x + ONE - f32(grid.size_x), y + ONE - f32(grid.size_y), z + ONE - f32(grid.size_z))
+    gap = ONE
+    if min(x, y, z) >= ZERO and beyond < ZERO:
+        shrink = f32(1 / BRICK)
+        gap = f32(grid.gaps[u32(x * shrink), u32(y * shrink), u32(z * shrink)])
+    return gap
+
+
+def march(grid: Grid, quantum: Real, ray: Array, samples: Array) -> int:
+    """Keep the samples that show, and leave the ray's light and median depth. Returns how many were kept.
+
+    A sample lighter than `quantum` is kept by chance, in proportion to its weight, and then weighs a quantum.
+    So at most 1 / quantum + 1 are kept however long the ray is, and no ray is cut short.
+    """
+    course = plot_course(grid.shell, ray)
+    first, last = span(grid, ray, course)
+    origin, heading, chord = read(ray, Ray.ORIGIN), read(ray, Ray.DIRECTION), course[1]
+    step, per_voxel, jitter = f32(STRIDE) * grid.voxel, ONE / grid.voxel, ray[Ray.JITTER]
+    straight_pace = f32(BRICK / STRIDE) / max(abs(heading[0]), abs(heading[1]), abs(heading[2]))
+    folded_pace = f32(BRICK / STRIDE) / FOLD_SPEED
+    index, owed = f32(math.ceil(first / step - jitter)), ray[Ray.PHASE] * quantum
+    light, depth, kept = ONE, ZERO, 0
+    while light > f32(DARK):
+        place = (index + jitter) * step
+        if not place < last:
+            break
+        t = distance_at(course, place)
+        x, y, z = fold(grid.shell, (origin[0] + t * heading[0], origin[1] + t * heading[1], origin[2] + t * heading[2]))
+        point = ((x - grid.origin_x) * per_voxel, (y - grid.origin_y) * per_voxel, (z - grid.origin_z) * per_voxel)
+        gap = gap_at(grid, point)
+        index += ONE
+        if gap > ZERO:
+            clear = gap - ONE
+            straight = abs(place) + clear * straight_pace * step < chord
+            index += f32(u32(clear * (straight_pace if straight else folded_pace)))
+            continue
+        raw = density_at(grid, point)
+        if raw > f32(FAINT):
+            alpha = opacity(raw)
+            weight = alpha * light
+            if light >= HALF > light - weight:
+                depth = distance_at(course, min(place + step * ((light - HALF) / weight - HALF), last))
+            owed += min(weight, quantum)
+            if owed >= quantum:
+                owed -= quantum
+                sample = samples[kept]
+                write(sample, Sample.POINT, point)
+                sample[Sample.PLACE], sample[Sample.WEIGHT] = place, max(weight, quantum)
+                sample[Sample.ALPHA], sample[Sample.LIGHT] = alpha, light - weight
+                kept += 1
+            light -= weight
+    ray[Ray.LIGHT], ray[Ray.DEPTH], ray[Ray.KEPT] = light, depth, f32(kept)
+    return kept

@@ -1,0 +1,55 @@
+"""Whole-grid work on a sparse lattice, in PyTorch."""
+
+import torch
+from torch import Tensor
+
+from .device import Device
+from .layout import BRICK, EMPTY, Grid, Learning, Voxel, f32, u32
+
+GAP_STRIDES = (1, 1, 1, 1, 2, 2, 4, 4, 8)  # each at most one more than the sum of those before it
+
+
+def dilate(mask: Tensor, by: int = 1) -> Tensor:
+    """Set all that is `by` away along any axes. With `by` over 1, the mask must already be that thick."""
+    for axis in range(mask.dim()):
+        grown, length = mask.clone(), mask.shape[axis]
+        reach = min(by, length - 1)
+        grown.narrow(axis, reach, length - reach).logical_or_(mask.narrow(axis, 0, length - reach))
+        grown.narrow(axis, 0, length - reach).logical_or_(mask.narrow(axis, reach, length - reach))
+        mask = grown
+    return mask
+
+
+def find_gaps(occupied: Tensor) -> Tensor:
+    """For each brick, a lower bound on the distance to a brick with an occupied point in or on it."""
+    bricks = occupied
+    for axis in range(3):
+        lines = bricks.movedim(axis, 0)
+        merged = lines[::BRICK].clone()
+        for offset in range(1, BRICK + 1):
+            others = lines[offset::BRICK]
+            merged[: len(others)] |= others
+        bricks = merged.movedim(0, axis)
+    bricks = bricks.contiguous()
+    gaps = torch.zeros_like(bricks, dtype=torch.uint8)
+    for stride in GAP_STRIDES:
+        gaps += ~bricks
+        bricks = dilate(bricks, stride)
+        gaps += (~bricks).to(torch.uint8) * (stride - 1)
+    return gaps
+
+
+def make_grid(device: Device, occupied: Tensor, origin: list[float], voxel: float, shell: float) -> tuple[Grid, Tensor]:
+    """An empty, grey grid with a row for each occupied point; and each row's index in the lattice."""
+    places = torch.nn.functional.pad(occupied.flatten().nonzero()[:, 0], (1, 0))
+    links, density = device.zeros(occupied.numel(), dtype=torch.int32), device.zeros(occupied.numel()).fill_(EMPTY)
+    links[places[1:]] = torch.arange(1, len(places), dtype=torch.int32, device=device.torch)
+    colours, (x, y, z) = device.zeros(len(places), Voxel.COLUMNS), map(u32, occupied.shape)
+    left, front, bottom = map(f32, origin)
+    grid = Grid(links, density, find_gaps(occupied), colours, x, y, z, left, front, bottom, f32(voxel), f32(shell))
+    return grid, places.int()
+
+
+def start_learning(device: Device, places: Tensor) -> Learning:
+    touched, seen = (device.zeros(len(places), dtype=torch.uint8) for _ in range(2))
+    return Learning(device.zeros(len(places), Voxel.COLUMNS), touched, seen, places)

@@ -1,0 +1,100 @@
+"""Every CUDA kernel compiles with no card, and holds no float64, which consumer cards run very slowly."""
+
+import importlib
+import inspect
+import pkgutil
+import re
+
+import numpy as np
+import pytest
+
+from plenoprop_kernels import maths
+from plenoprop_kernels.layout import Lottery, Objective, Rates, Texels, Views, f32
+from plenoprop_kernels.maths import gather, lens, lottery
+from plenoprop_kernels.trial import random_scene
+
+cuda = pytest.importorskip("numba_cuda_mlir.cuda", reason="the `cuda` extra is not installed")
+driver = importlib.import_module("plenoprop_kernels.cuda.driver")
+typeof = importlib.import_module("numba_cuda_mlir.numba_cuda.typing.typeof").typeof
+
+
+def array(rank, dtype=np.float32):
+    return np.zeros((2,) * rank, dtype)
+
+
+PHOTOS = Views(array(2), array(1, np.int64), array(1, np.int32))
+DEPTHS = Views(array(2), array(1, np.int64), array(1))
+LOTTERY = Lottery(array(1, np.int32), array(2, np.int32), array(1), array(2), array(2), array(2), array(2, np.int32))
+ITEMS = {
+    lens.picture_ray: (array(1), 1, array(2)),
+    lottery.draw_ray: (1, 1, 1, PHOTOS, LOTTERY, array(2)),
+    lottery.tally_ray: (LOTTERY, array(2)),
+    gather.fuse_point: (array(2), DEPTHS, f32(1), array(2)),
+    gather.bake_texel: (Texels(array(2), array(2), array(2)), PHOTOS, DEPTHS, array(1), f32(1), f32(1)),
+}
+STAGES = [
+    function
+    for function in vars(driver).values()
+    if inspect.isfunction(function)
+    and function is not driver.run_each
+    and "cuda.grid(1)" in inspect.getsource(function)
+]
+
+
+@pytest.fixture(autouse=True)
+def no_card_needed(monkeypatch):
+    def capability(as_type=str):
+        return (8, 6) if as_type is tuple else "sm_86"
+
+    monkeypatch.setattr("numba_cuda_mlir.tools.get_gpu_compute_capability", capability)
+
+
+def float64_lines(function, *arguments):
+    ptx, _ = cuda.compile_ptx(function, tuple(map(typeof, arguments)), cc=(8, 6), fastmath=True)
+    assert ".entry" in ptx or ".func" in ptx
+    return re.findall(r".*\.f64.*", ptx)
+
+
+@pytest.mark.parametrize("stage", STAGES, ids=lambda stage: stage.__name__)
+def test_stage(stage, cpu):
+    grid, learning, rays = map(cpu.bind, random_scene(cpu, 0.5))
+    by_name = {
+        "grid": grid,
+        "learning": learning,
+        "rays": rays,
+        "objective": Objective(*[f32(1)] * 4),
+        "rates": Rates(*[f32(1)] * 4),
+        "quantum": f32(1),
+        "samples": array(3),
+        "queue": array(2, np.int32),
+        "queued": array(1, np.int32),
+        "listed": array(1, np.int32),
+    }
+    arguments = [by_name[name] for name in inspect.signature(stage).parameters]
+    assert float64_lines(driver.kernel(stage).py_func, *arguments) == []
+
+
+@pytest.mark.parametrize("item", ITEMS, ids=lambda item: item.__name__)
+def test_item(item):
+    assert float64_lines(driver.kernel(driver.run_each, item=item).py_func, 1, ITEMS[item]) == []
+
+
+def test_no_maths_is_left_out():
+    for function in STAGES:
+        driver.kernel(function)
+    for item in ITEMS:
+        driver.kernel(driver.run_each, item=item)
+    modules = [
+        importlib.import_module(f"{maths.__name__}.{found.name}") for found in pkgutil.iter_modules(maths.__path__)
+    ]
+    written = {function for module in modules for _, function in inspect.getmembers(module, inspect.isfunction)}
+    assert {function for function in written if function.__module__.startswith(maths.__name__)} <= set(
+        driver.compiler.compiled
+    )
+
+
+def test_float64_is_caught():
+    def careless(values):
+        values[0] = values[1] * 0.1
+
+    assert float64_lines(careless, array(1))
