@@ -1,0 +1,7 @@
+"""Photos in, a textured prop out. The jobs import their heavy stages only when they are called."""
+
+from .pipeline.jobs import reconstruct, render_views, solve_poses, train_field
+from .protocol.errors import Refusal
+from .protocol.settings import Settings
+
+__all__ = ["Refusal", "Settings", "reconstruct", "render_views", "solve_poses", "train_field"]

@@ -1,0 +1,1 @@
+"""From the full surface to a light, textured mesh."""

@@ -1,0 +1,1 @@
+"""Photos, masks and posed data sets in; one Capture out."""

@@ -1,0 +1,71 @@
+"""Finds the photos in a folder, and the masks that go with them."""
+
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from ..geometry import Camera
+from ..protocol import files
+from ..protocol.errors import Refusal
+from .photos import SUFFIXES, Photo, inspect
+
+MASK_FOLDERS = ("masks", "mask")
+PASSED_OVER = (*MASK_FOLDERS, "__macosx", "@eadir", "thumbnails")
+QUARTER_TURNS = {6: 1, 3: 2, 8: 3}  # clockwise, by EXIF orientation
+
+
+def visible_files(folder: Path, apart: Path | None = None) -> Iterator[Path]:
+    """Every file below a folder, less hidden ones, masks and earlier results."""
+    for parent, folders, names in os.walk(folder):
+        inner = [Path(parent, name) for name in sorted(folders) if name[0] != "." and name.lower() not in PASSED_OVER]
+        folders[:] = [path.name for path in inner if path != apart and not (path / files.JOB).exists()]
+        yield from (Path(parent, name) for name in sorted(names) if name[0] != ".")
+
+
+def try_inspect(entry: tuple[str, Path]) -> Photo | str:
+    """The photo, or the reason to leave it out."""
+    try:
+        return inspect(*entry)
+    except FileNotFoundError:
+        return "its file is missing"
+    except (OSError, SyntaxError, ValueError):
+        return "its file cannot be read as a picture"
+
+
+def upright_camera(camera: Camera, photo: Photo, source: Path) -> Camera:
+    """A data set's camera for the upright photo. COLMAP and NeRF tools pose the pixels as they are stored."""
+
+    def fits(size: tuple[int, int]) -> bool:
+        return abs(math.log(camera.lens.width / camera.lens.height * size[1] / size[0])) < 0.02
+
+    if photo.orientation in (2, 4, 5, 7):
+        raise Refusal(f"{photo.path} is tagged as mirrored, so its pose in {source} cannot be used. Remove the tag.")
+    turns = QUARTER_TURNS.get(photo.orientation, 0)
+    if turns % 2 == 0 or fits(photo.size[::-1]):
+        for _ in range(turns):
+            camera = camera.turned_clockwise()
+    if not fits(photo.size):
+        stated, found = f"{camera.lens.width}x{camera.lens.height}", f"{photo.size[0]}x{photo.size[1]}"
+        raise Refusal(f"{source} gives {photo.name} a {stated} camera, but it is {found}. Use the photos that were posed.")
+    return camera.resized(*photo.size)
+
+
+def with_masks(photos: list[Photo], folder: Path, root: Path) -> list[Photo]:
+    """Pairs `a.jpg` with `a.png`, `a.jpg.png`, `a_mask.png` or `a.mask.png`, in any letter case."""
+    masks = {
+        path.relative_to(folder).with_suffix("").as_posix().casefold(): path
+        for path in visible_files(folder)
+        if path.suffix.lower() in SUFFIXES
+    }
+
+    def mask_of(photo: Photo) -> Path:
+        within = PurePosixPath(Path(os.path.relpath(photo.path, root)).as_posix())
+        stems = [str(within.with_suffix("")), within.stem]
+        for name in (str(within), *(stem + ending for stem in stems for ending in ("", "_mask", ".mask")), within.name):
+            if name.casefold() in masks:
+                return masks[name.casefold()]
+        raise Refusal(f"{folder} has no mask for {photo.name}. Add {within.stem}.png to it, or set masks to none.")
+
+    return [replace(photo, mask=mask_of(photo)) for photo in photos]

@@ -1,0 +1,113 @@
+"""Reads `transforms*.json`, as NeRF-synthetic, Instant-NGP and nerfstudio write them."""
+
+import json
+import math
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..geometry import OPENGL_FROM_OPENCV, Array, Camera, Lens
+from ..protocol.errors import Refusal
+from .model import Capture, Solve
+from .photos import SUFFIXES, Photo, in_threads
+from .scan import try_inspect, upright_camera
+
+MODELS = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL")
+
+
+class Frame:
+    """One entry of `frames`, which takes what it lacks from the top of its file."""
+
+    def __init__(self, file: Path, number: int, values: dict[str, Any]) -> None:
+        self.file, self.values, self.where = file, values, f"{file}, frame {number}"
+
+    def number(self, key: str, default: float | None = None) -> float:
+        value = self.values.get(key, default)
+        if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
+            raise Refusal(f"{self.where}: {key} must be a number, not {value!r}.")
+        return value
+
+    def path(self, key: str) -> Path:
+        written = self.values.get(key)
+        if not isinstance(written, str) or not written.strip("./\\"):
+            raise Refusal(f"{self.where}: {key} must name a file.")
+        path = Path(os.path.normpath(self.file.parent / written.replace("\\", "/")))
+        endings = ("", *SUFFIXES, *map(str.upper, SUFFIXES))
+        return next((found for ending in endings if (found := Path(f"{path}{ending}")).is_file()), path)
+
+    def pose(self) -> Array:
+        try:
+            matrix = np.array(self.values["transform_matrix"], float)
+        except (KeyError, TypeError, ValueError):
+            matrix = np.zeros(0)
+        if matrix.shape not in ((3, 4), (4, 4)) or not np.isfinite(matrix).all():
+            raise Refusal(f"{self.where}: transform_matrix must be 4 rows of 4 numbers.")
+        pose = np.vstack([matrix[:3], [0, 0, 0, 1]])
+        left, spread, right = np.linalg.svd(pose[:3, :3])
+        skewed = spread[2] < 0.98 * spread[0] or np.linalg.det(pose[:3, :3]) <= 0
+        if skewed or not np.allclose(matrix[3:], pose[3], atol=1e-4):
+            raise Refusal(f"{self.where}: transform_matrix is not a rotation with the position in its last column.")
+        pose[:3, :3] = left @ right
+        return pose @ OPENGL_FROM_OPENCV
+
+    def focal(self, axis: str, extent: float) -> float | None:
+        if f"fl_{axis}" in self.values:
+            return self.number(f"fl_{axis}")
+        if f"camera_angle_{axis}" not in self.values:
+            return None
+        angle = self.number(f"camera_angle_{axis}")
+        if not 0 < angle < math.pi:
+            raise Refusal(f"{self.where}: camera_angle_{axis} must be in radians, between 0 and pi.")
+        return extent / 2 / math.tan(angle / 2)
+
+    def camera(self, photo: Photo) -> Camera:
+        model = "fisheye" if self.values.get("is_fisheye") else self.values.get("camera_model", "OPENCV")
+        if model not in MODELS:
+            raise Refusal(f"{self.where}: the camera model {model} is not supported. Undistort the photos first.")
+        upright = bool(self.values.get("upright_photos"))
+        size = photo.size if upright or photo.orientation < 5 else photo.size[::-1]
+        width, height = self.number("w", size[0]), self.number("h", size[1])
+        fx, fy = self.focal("x", width), self.focal("y", height)
+        fx, fy = fx or fy, fy or fx
+        if fx is None or fy is None or min(fx, fy, width, height) < 1:
+            raise Refusal(f"{self.where}: give a positive fl_x or camera_angle_x, and a positive w and h if any.")
+        centre = self.number("cx", width / 2), self.number("cy", height / 2)
+        distortion = [self.number(term, 0.0) for term in ("k1", "k2", "k3", "p1", "p2")]
+        camera = Camera(Lens(round(width), round(height), fx, fy, *centre, *distortion), self.pose())
+        return upright_camera(camera, replace(photo, orientation=1) if upright else photo, self.file)
+
+
+def read_frames(file: Path) -> list[Frame]:
+    try:
+        top = json.loads(file.read_bytes())
+    except ValueError as error:
+        raise Refusal(f"{file} is not valid JSON: {error}.") from error
+    frames = top.get("frames") if isinstance(top, dict) else None
+    if not isinstance(frames, list) or not all(isinstance(frame, dict) for frame in frames):
+        raise Refusal(f"{file} must hold a list called frames, with an object for each photo.")
+    return [Frame(file, number, top | frame) for number, frame in enumerate(frames, 1)]
+
+
+def read_transforms(folder: Path, training: Path, test: Path | None) -> Capture:
+    files = [training, test] if test else [training]
+    frames = [frame for file in files for frame in read_frames(file)]
+    paths = [frame.path("file_path") for frame in frames]
+    names = [Path(os.path.relpath(path, folder)).as_posix() for path in paths]
+    solve = Solve({})
+    capture = Capture(folder, [], solve, sources=files)
+    for frame, name, photo in zip(frames, names, in_threads(try_inspect, zip(names, paths, strict=True)), strict=True):
+        if isinstance(photo, str):
+            capture.left_out[name] = photo
+            continue
+        camera = frame.camera(photo)
+        if name not in solve.cameras:
+            solve.cameras[name] = camera
+            capture.photos.append(replace(photo, mask=frame.path("mask_path")) if "mask_path" in frame.values else photo)
+            if frame.file == test:
+                capture.test_split.add(name)
+        elif not np.allclose(solve.cameras[name].pose, camera.pose):
+            raise Refusal(f"{frame.where}: {name} is listed twice, with different poses. Remove one.")
+    return capture

@@ -1,0 +1,1 @@
+"""The Plenoxel field: its grid, training, rendering and checkpoints."""

@@ -1,0 +1,73 @@
+"""Which pixels training looks at, and each photo's exposure."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from plenoprop_kernels.device import Device
+from plenoprop_kernels.layout import TILE, Lottery
+
+from ..capture.model import Solve
+from ..geometry import Array, Camera, scale_of
+
+TICKETS = 1 << 18
+ERROR_FLOOR = 0.1  # of the mean error: the least chance that a tile has
+ERROR_CEILING = 4.0
+GAIN_STEP = 0.5
+
+
+def tile_counts(camera: Camera) -> tuple[int, int]:
+    return math.ceil(camera.lens.width / TILE), math.ceil(camera.lens.height / TILE)
+
+
+def list_anchors(solve: Solve, names: list[str], cameras: list[Camera], field_from_solve: Array) -> Array:
+    """Each sighting of a sparse point, as photo, x, y and distance in the field's units."""
+    rows = [np.zeros((0, 4))]
+    for number, (name, sized) in enumerate(zip(names, cameras, strict=True)):
+        camera = Camera(sized.lens, solve.cameras[name].pose)
+        points = solve.points[solve.sightings.get(name, [])]
+        pixels, depths = camera.project(points)
+        distances = np.linalg.norm(points - camera.position, axis=1) * scale_of(field_from_solve)
+        inside = camera.holds(pixels, depths) & camera.holds(pixels + 0.5, depths)
+        rows.append(np.column_stack([np.full(len(points), number), pixels, distances])[inside])
+    return np.concatenate(rows).astype(np.float32)
+
+
+def make_lottery(device: Device, cameras: list[Camera], anchors: Array, most_rays: int) -> Lottery:
+    parts = []
+    for number, (across, down) in enumerate(map(tile_counts, cameras)):
+        top, left = np.divmod(np.arange(across * down), across)
+        parts.append(np.column_stack([np.full(len(top), number), left * TILE, top * TILE]).astype(np.int32))
+    tiles = torch.from_numpy(np.concatenate(parts)).to(device.torch)
+    return Lottery(
+        tickets=device.zeros(TICKETS, dtype=torch.int32),
+        tiles=tiles,
+        tile_errors=device.zeros(len(tiles)).fill_(0.3),
+        anchors=torch.from_numpy(anchors).to(device.torch),
+        gains=device.zeros(len(cameras), 3).fill_(1),
+        brightness=device.zeros(len(cameras), 6),
+        sources=device.zeros(most_rays, 2, dtype=torch.int32),
+    )
+
+
+def deal_tickets(lottery: Lottery, interest: Tensor, offset: float) -> None:
+    """Share the tickets out by each tile's interest and recent error."""
+    mean = (lottery.tile_errors * interest).sum() / interest.sum() + 1e-9
+    chances = (interest * (lottery.tile_errors / mean).clamp(ERROR_FLOOR, ERROR_CEILING)).double().cumsum(0)
+    ends = (chances * (TICKETS / chances[-1]) + offset).long().clamp(max=TICKETS)
+    ends[-1] = TICKETS
+    lottery.tickets[:] = torch.repeat_interleave(ends.diff(prepend=ends.new_zeros(1)), output_size=TICKETS)
+
+
+def fit_exposures(lottery: Lottery, logs: Tensor, sheen: float) -> None:
+    """Move `logs` towards the log gains at which each photo's rays were as bright as it is. The mean stays at 0.
+
+    Gains are shrunk towards 1, all the way if their logs spread no wider than `sheen`.
+    """
+    wanted, rendered = (lottery.brightness + 5).split(3, 1)  # the constant holds back a photo that had few rays
+    logs.lerp_((lottery.gains * wanted / rendered).log(), GAIN_STEP)
+    logs -= logs.mean(0)
+    lottery.gains[:] = (logs * (1 - (sheen**2 / (logs.square().mean() + 1e-12)) ** 2).clamp(min=0)).exp()
+    lottery.brightness.zero_()

@@ -1,0 +1,1 @@
+"""The order of the stages, the job folder, and what must run again."""

@@ -1,0 +1,1 @@
+"""The cameras: solved by pycolmap, checked, and given a frame."""

@@ -1,0 +1,48 @@
+"""How a stage tells its listener what it is doing."""
+
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from .protocol.events import Caution, Listener, Note, Progress
+
+Item = TypeVar("Item")
+QUIET_SECONDS = 0.2
+
+
+@dataclass
+class Meter:
+    """Reports on the share of a stage from `low` to `high`."""
+
+    listener: Listener = lambda event: None
+    stage: str = ""
+    low: float = 0.0
+    high: float = 1.0
+    detail: str = ""
+    began: float = field(default_factory=time.monotonic)
+    spoke: float = 0.0
+
+    def part(self, low: float, high: float, detail: str) -> "Meter":
+        width = self.high - self.low
+        part = replace(self, low=self.low + low * width, high=self.low + high * width, detail=detail, spoke=0.0)
+        part.advance(0)
+        return part
+
+    def advance(self, fraction: float, detail: str | None = None) -> None:
+        now, done = time.monotonic(), self.low + min(fraction, 1) * (self.high - self.low)
+        if now - self.spoke > QUIET_SECONDS or done >= 1:
+            self.spoke = now
+            left = (now - self.began) * (1 - done) / done if done > 0.02 and now - self.began > 1 else None
+            self.listener(Progress(self.stage, done, left, self.detail if detail is None else detail))
+
+    def track(self, items: Iterable[Item], count: int) -> Iterator[Item]:
+        for number, item in enumerate(items, 1):
+            yield item
+            self.advance(number / count)
+
+    def note(self, text: str) -> None:
+        self.listener(Note(text))
+
+    def caution(self, text: str) -> None:
+        self.listener(Caution(text))

@@ -1,0 +1,1 @@
+"""What the two ends share: settings, events, file names and the client. Standard library and pyzmq only."""

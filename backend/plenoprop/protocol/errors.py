@@ -1,0 +1,6 @@
+class Refusal(Exception):
+    """The input cannot be used. The message names the cause and the remedy, and the exit status is 2."""
+
+
+class JobError(Exception):
+    """A job could not finish, for a reason that its message explains. The exit status is 1."""

@@ -1,0 +1,78 @@
+"""All that a job says. The progress bars, the panel and the log are readers of this one stream."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str
+    fraction: float
+    seconds_left: float | None  # in this stage; None until there is enough to go on
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+
+
+@dataclass(frozen=True)
+class Caution:
+    """Something that may have harmed the result."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Ending:
+    text: str
+    status: ClassVar[int] = 1
+
+
+@dataclass(frozen=True)
+class Done(Ending):
+    files: list[str]  # relative to the job folder
+    status: ClassVar[int] = 0
+
+
+@dataclass(frozen=True)
+class Refused(Ending):
+    status: ClassVar[int] = 2
+
+
+@dataclass(frozen=True)
+class Failed(Ending):
+    pass
+
+
+@dataclass(frozen=True)
+class Cancelled(Ending):
+    pass
+
+
+Event = Progress | Note | Caution | Ending
+Listener = Callable[[Event], None]
+KINDS = {kind.__name__.lower(): kind for kind in (Progress, Note, Caution, Done, Refused, Failed, Cancelled)}
+
+
+def time_left(progress: Progress) -> str:
+    if progress.seconds_left is None or progress.fraction >= 1:
+        return ""
+    minutes, seconds = divmod(round(progress.seconds_left), 60)
+    return f"{minutes}:{seconds:02} left"
+
+
+class Transcript:
+    """A listener that turns events into lines of a log, with one for each tenth of a stage. Endings are left out."""
+
+    def __init__(self, write: Callable[[str], object]) -> None:
+        self.write, self.reached = write, ("", -1)
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Note | Caution):
+            self.write(f"Caution: {event.text}" if isinstance(event, Caution) else event.text)
+        elif isinstance(event, Progress) and self.reached != (tenth := (event.stage, int(event.fraction * 10))):
+            self.reached = tenth
+            self.write(f"{event.stage:8}{event.fraction:4.0%}  {time_left(event):11}{event.detail}".rstrip())

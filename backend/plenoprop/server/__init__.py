@@ -1,0 +1,1 @@
+"""The ZeroMQ front door. It imports neither torch nor pycolmap."""

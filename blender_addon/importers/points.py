@@ -1,0 +1,43 @@
+"""The sparse cloud, as vertices that geometry nodes turn into coloured points."""
+
+from pathlib import Path
+
+import bpy
+
+RADIUS = 0.0015  # of the cameras' distance
+
+
+def point_material(attribute: str) -> bpy.types.Material:
+    material = bpy.data.materials.new("Plenoprop points")
+    material.use_nodes = True
+    tree = material.node_tree
+    colour, glow = tree.nodes.new("ShaderNodeAttribute"), tree.nodes.new("ShaderNodeEmission")
+    colour.attribute_name, colour.location = attribute, (-200, 0)
+    tree.nodes.remove(next(node for node in tree.nodes if node.type == "BSDF_PRINCIPLED"))
+    tree.links.new(colour.outputs["Color"], glow.inputs[0])
+    tree.links.new(glow.outputs[0], tree.get_output_node("ALL").inputs[0])
+    return material
+
+
+def point_nodes(radius: float, material: bpy.types.Material) -> bpy.types.NodeTree:
+    tree = bpy.data.node_groups.new("Plenoprop points", "GeometryNodeTree")
+    for side in ("INPUT", "OUTPUT"):
+        tree.interface.new_socket("Geometry", in_out=side, socket_type="NodeSocketGeometry")
+    kinds = ("NodeGroupInput", "GeometryNodeMeshToPoints", "GeometryNodeSetMaterial", "NodeGroupOutput")
+    chain = [tree.nodes.new(kind) for kind in kinds]
+    chain[1].inputs["Radius"].default_value, chain[2].inputs["Material"].default_value = radius, material
+    for place, node in enumerate(chain[1:]):
+        node.location.x = 200 * (place + 1)
+        tree.links.new(chain[place].outputs[0], node.inputs[0])
+    return tree
+
+
+def import_points(path: Path, name: str, camera_distance: float) -> bpy.types.Object:
+    before = set(bpy.data.objects)
+    bpy.ops.wm.ply_import(filepath=str(path), forward_axis="Y", up_axis="Z")
+    (cloud,) = set(bpy.data.objects) - before
+    cloud.name = cloud.data.name = name
+    cloud.select_set(False)
+    material = point_material(cloud.data.color_attributes[0].name)
+    cloud.modifiers.new("Points", "NODES").node_group = point_nodes(RADIUS * camera_distance, material)
+    return cloud
