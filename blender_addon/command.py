@@ -9,19 +9,23 @@ import bpy
 from plenoprop.protocol import files
 from plenoprop.protocol.errors import Refusal
 from plenoprop.protocol.events import Done, Ending, Refused, Transcript
-from plenoprop.protocol.settings import add_options, settings_from
+from plenoprop.protocol.settings import Settings
 
 from .importers import import_job
 from .running import folder_name, job
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="blender -b --command plenoprop", description="Photos in, textured props out.")
+    parser = argparse.ArgumentParser(
+        prog="blender -b --command plenoprop", description="Photos in, textured props out."
+    )
     parser.add_argument("inputs", metavar="CAPTURE_OR_OUT", type=Path, nargs="+", help="captures, or finished jobs")
-    parser.add_argument("-o", "--out", type=Path, help="the job folder; for several captures, the folder to hold theirs")
+    parser.add_argument(
+        "-o", "--out", type=Path, help="the job folder; for several captures, the folder to hold theirs"
+    )
     parser.add_argument("--save", metavar="FILE.blend", type=Path, help="save all that was imported")
     parser.add_argument("--export", metavar="FILE.glb", type=Path, help="export the props")
-    add_options(parser)
+    Settings.add_options(parser)
     return parser
 
 
@@ -41,7 +45,7 @@ def job_folders(arguments: argparse.Namespace) -> dict[Path, Path]:
 def bring_in(source: Path, out: Path, arguments: argparse.Namespace, props: list[bpy.types.Object]) -> Ending:
     try:
         if not (source / files.JOB).is_file():
-            job.start(source, out, settings_from(arguments))
+            job.start(source, out, Settings.taken_from(arguments))
             ending = job.wait(Transcript(print))
             if not isinstance(ending, Done):
                 return ending

@@ -14,7 +14,9 @@ from .running import job
 LETTER_WIDTH, MARGINS = 6.3, 75  # pixels, at a scale of 1
 
 
-def paragraph(layout: bpy.types.UILayout, context: bpy.types.Context, text: str, icon: str, alert: bool = False) -> None:
+def paragraph(
+    layout: bpy.types.UILayout, context: bpy.types.Context, text: str, icon: str, alert: bool = False
+) -> None:
     """Labels do not wrap by themselves."""
     letters = (context.region.width / context.preferences.system.ui_scale - MARGINS) / LETTER_WIDTH
     column = layout.column(align=True)

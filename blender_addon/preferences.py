@@ -25,4 +25,6 @@ def find_backend() -> str:
     chosen = bpy.path.abspath(bpy.context.preferences.addons[__package__].preferences.backend)
     if program := os.environ.get("PLENOPROP_BACKEND") or chosen or shutil.which("plenoprop"):
         return program
-    raise Refusal("No backend was found. Name its `plenoprop` program in the add-on's preferences, or in PLENOPROP_BACKEND.")
+    raise Refusal(
+        "No backend was found. Name its `plenoprop` program in the add-on's preferences, or in PLENOPROP_BACKEND."
+    )

@@ -7,7 +7,7 @@ from typing import Any
 import bpy
 
 from plenoprop.protocol.errors import Refusal
-from plenoprop.protocol.settings import Settings, settings_from
+from plenoprop.protocol.settings import Settings
 
 from .running import folder_name
 
@@ -43,7 +43,7 @@ class JobSettings(bpy.types.PropertyGroup):
     def request(self) -> tuple[Path, Path, Settings]:
         if not self.capture.strip():
             raise Refusal("No capture is chosen. Choose the folder that holds the photos.")
-        capture, settings = resolved(self.capture), settings_from(self)
+        capture, settings = resolved(self.capture), Settings.taken_from(self)
         masks = settings.masks.strip() or "auto"
         masks = masks.lower() if masks.lower() in ("auto", "none") else str(resolved(masks))
         out = resolved(self.out) if self.out.strip() else capture.parent / folder_name(capture)

@@ -1,8 +1,13 @@
+import shutil
+from types import SimpleNamespace
+
 import pytest
 import torch
 
+import synthetic
 from plenoprop_kernels.cpu.driver import Cpu
 from plenoprop_kernels.device import open_device
+from programs import plenoprop, snapshot
 
 
 @pytest.fixture(scope="session")
@@ -17,3 +22,31 @@ def device(request, cpu):
     if not torch.cuda.is_available():
         pytest.skip("no CUDA card")
     return open_device("cuda")
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("capture") / "café [prop] 1"
+    return SimpleNamespace(folder=folder, **vars(synthetic.shoot(folder)))
+
+
+@pytest.fixture(scope="session")
+def posed_set(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("posed")
+    synthetic.write_nerf_synthetic(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def job(photos, tmp_path_factory):
+    """One whole run from the photos alone, which many tests read and none changes."""
+    out, before = tmp_path_factory.mktemp("job") / "out", snapshot(photos.folder)
+    settings = {"quality": "draft", "holdout": 9, "triangles": 3000}
+    options = [f"--{name}={value}" for name, value in settings.items()]
+    log = plenoprop("reconstruct", photos.folder, "-o", out, *options).stderr
+    return SimpleNamespace(out=out, settings=settings, options=options, log=log, capture_before=before)
+
+
+@pytest.fixture
+def job_copy(job, tmp_path):
+    return shutil.copytree(job.out, tmp_path / "out")

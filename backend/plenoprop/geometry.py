@@ -106,10 +106,10 @@ def frame_at(origin: Array, scale: float = 1.0, rotation: Array | None = None) -
     return similarity
 
 
-def look_at(position: Array, target: Array) -> Array:
-    """The pose of a level camera, in a frame with Z up."""
+def look_at(position: Array, target: Array, up: tuple[float, float, float] = (0, 0, 1)) -> Array:
+    """The pose of a level camera."""
     forward = unit(target - position)
-    right = unit(np.cross(forward, [0, 0, 1]))
+    right = unit(np.cross(forward, up))
     return np.vstack([np.stack([right, np.cross(forward, right), forward, position], 1), [0, 0, 0, 1]])
 
 

@@ -42,7 +42,9 @@ def assemble(folder: Path) -> list[bpy.types.Object]:
     name = prop_name(Path(report["capture"]))
     cameras = import_cameras(folder / files.CAMERAS)
     size = min(camera.location.length for camera in cameras)
-    clouds = [import_points(folder / files.POINTS, f"{name} points", size)] if report["stages"]["poses"]["points"] else []
+    clouds = (
+        [import_points(folder / files.POINTS, f"{name} points", size)] if report["stages"]["poses"]["points"] else []
+    )
     props = import_prop(folder / files.PROP, f"{name} prop") if files.PROP in report["files"] else []
 
     root, collection = bpy.data.objects.new(name, None), bpy.data.collections.new(name)

@@ -8,9 +8,9 @@ from functools import cache
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, float32
 
-from .layout import STRIDE, Grid, Learning, Objective, Rates
+from .layout import STRIDE, Grid, Learning, Objective, Rates, Variation
 
 
 class DeviceError(RuntimeError):
@@ -24,7 +24,7 @@ class Device(ABC):
     description: str
 
     @abstractmethod
-    def zeros(self, *shape: int, dtype: Any = torch.float32) -> Tensor:
+    def zeros(self, *shape: int, dtype: Any = float32) -> Tensor:
         """Memory laid out for large tables that are read at random."""
 
     @abstractmethod
@@ -48,6 +48,10 @@ class Device(ABC):
         """Render, and add the objective's gradient to `learning`."""
 
     @abstractmethod
+    def smooth(self, grid: Grid, learning: Learning, variation: Variation, first: int, count: int) -> None:
+        """Add the gradient of total variation to `count` rows from `first`."""
+
+    @abstractmethod
     def descend(self, grid: Grid, learning: Learning, rates: Rates) -> None:
         """Step the touched voxels, and clear their gradient."""
 
@@ -63,19 +67,19 @@ class Device(ABC):
 def most_samples(grid: Grid, quantum: float) -> int:
     """A bound on the samples that one ray can keep."""
     steps = 3 * (int(grid.size_x) + int(grid.size_y) + int(grid.size_z)) / STRIDE
-    return math.ceil(min(steps, 1 / quantum) if quantum else steps) + 2
+    return math.ceil(1 / quantum if quantum else steps) + 2
 
 
 @cache
 def open_device(name: str) -> Device:
     """`cpu`, `cuda` or `auto`. Where `auto` falls back to the CPU, the device's description says why."""
     if name == "cpu":
-        return importlib.import_module(".cpu.driver", __package__).Cpu()  # type: ignore[no-any-return]
+        return importlib.import_module(".cpu.driver", __package__).Cpu()
     if name == "auto":
         try:
             return open_device("cuda")
         except DeviceError as error:
-            return importlib.import_module(".cpu.driver", __package__).Cpu(str(error))  # type: ignore[no-any-return]
+            return importlib.import_module(".cpu.driver", __package__).Cpu(str(error))
     if name != "cuda":
         raise DeviceError(f"there is no device called {name}")
     if torch.version.cuda is None:

@@ -13,8 +13,11 @@ Real = Any  # float32. A bare Python float would widen the arithmetic round it t
 Index = Any
 Vector = tuple[Real, Real, Real]
 
-f32, u32 = np.float32, np.uint32
-ZERO, HALF, ONE, TWO = f32(0), f32(0.5), f32(1), f32(2)
+f32, i64, u32 = np.float32, np.int64, np.uint32
+ZERO: Real = f32(0)
+HALF: Real = f32(0.5)
+ONE: Real = f32(1)
+TWO: Real = f32(2)
 
 STRIDE = 0.75  # voxels between a ray's samples
 EMPTY = -12.0  # raw density where the grid has no voxel
@@ -23,6 +26,10 @@ DARK = 5e-3  # light left at which a ray ends
 BRICK = 2  # cells along the side of one entry of Grid.gaps
 TILE = 16  # pixels along the side of the squares that training rays are drawn from
 LANES = 8
+APART = 1.4  # from the foreground's centre to the background's edge, on the lattice
+DIVIDE = (1 + APART) / 2  # the x that parts them
+BETA_FLOOR = 0.01  # keeps the beta prior's logarithms finite
+DENSITY_KNEE, COLOUR_KNEE = 1.0, 0.05  # differences under which total variation is smooth
 
 
 class Voxel:
@@ -51,15 +58,26 @@ class Ray:
     JITTER, PHASE = 7, 8  # in [0, 1): where samples fall, and which faint ones are kept
     BACKDROP, GAIN, WANTED = 9, 12, 15
     ANCHOR = 18  # distance to a known point on the surface, or 0
-    COLOUR, LIGHT, DEPTH, KEPT = 19, 22, 23, 24
-    COLUMNS = 25
+    COLOUR_PULL, LIGHT_PULL = 19, 22  # gradients from a loss that the kernels do not know
+    COLOUR, LIGHT, DEPTH, KEPT = 23, 26, 27, 28
+    COLUMNS = 29
 
 
 class Sample:
     """Columns of a ray's kept samples. Compositing replaces COLOUR by its gradient and fills PUSH."""
 
     POINT, PLACE, WEIGHT, ALPHA, LIGHT, COLOUR, PUSH = 0, 3, 4, 5, 6, 7, 10
-    COLUMNS = 11
+    SHARE = 11  # how many samples it stands for
+    COLUMNS = 12
+
+
+class Space(NamedTuple):
+    """How space is warped onto the lattice, which `maths.space` describes. All zeros is a plain box."""
+
+    shell: Real = ZERO  # 360°: the thickness that all beyond `spread` folds into, against that radius
+    spread: Real = ZERO  # 360°: the radius within which the background is not folded
+    zoom: Real = ZERO  # the warped length of `spread`; facing forward, of a unit of x / z
+    depth: Real = ZERO  # facing forward: the warped length from z = 1 to infinity
 
 
 class Grid(NamedTuple):
@@ -74,7 +92,8 @@ class Grid(NamedTuple):
     origin_y: Real
     origin_z: Real
     voxel: Real
-    shell: Real  # thickness that space beyond the unit sphere folds into; 0 for a bounded scene
+    rectified: Real  # 1 where density is activated by ReLU, as in svox2; 0 for softplus
+    space: Space
 
 
 class Learning(NamedTuple):
@@ -85,10 +104,21 @@ class Learning(NamedTuple):
 
 
 class Objective(NamedTuple):
-    huber: Real  # colour error past which the loss is linear
-    distortion: Real
-    anchor: Real
-    anchor_reach: Real  # distance from a known point at which half of its penalty applies
+    huber: Real = ZERO  # colour error past which the loss is linear
+    distortion: Real = ZERO
+    anchor: Real = ZERO
+    anchor_reach: Real = ONE  # distance from a known point at which half of its penalty applies
+    sparsity: Real = ZERO
+    beta: Real = ZERO
+
+
+class Variation(NamedTuple):
+    """Weights of total variation."""
+
+    density: Real
+    colour: Real
+    background_density: Real
+    background_colour: Real
 
 
 class Rates(NamedTuple):
@@ -96,6 +126,8 @@ class Rates(NamedTuple):
     base: Real
     harmonic: Real  # the view-dependent ones
     decay: Real  # share of those that a step takes away
+    background_decay: Real
+    background: Index  # where it starts in Grid.density
 
 
 class Views(NamedTuple):
@@ -115,6 +147,7 @@ class Lottery(NamedTuple):
     anchors: Array  # photo, x, y, distance
     gains: Array  # per photo and channel
     brightness: Array  # per photo: sums of wanted RGB, then of rendered RGB
+    backdrop: Array  # the one colour behind the prop in every photo, or negative where there is none
     sources: Array  # per ray: its photo, and its tile or -1
 
 

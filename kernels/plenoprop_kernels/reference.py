@@ -7,7 +7,23 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .layout import DARK, FAINT, STRIDE, Grid, Objective, Ray, Voxel
+from .layout import (
+    APART,
+    BETA_FLOOR,
+    COLOUR_KNEE,
+    DARK,
+    DENSITY_KNEE,
+    DIVIDE,
+    FAINT,
+    STRIDE,
+    Grid,
+    Objective,
+    Ray,
+    Space,
+    Variation,
+    Voxel,
+)
+from .sparse import origin_of, shape_of
 
 
 class Rendering(NamedTuple):
@@ -15,8 +31,9 @@ class Rendering(NamedTuple):
     light: Tensor
     depth: Tensor
     weights: Tensor
+    thickness: Tensor
     places: Tensor
-    anchor_places: Tensor
+    course: "Course"
 
 
 def harmonics(direction: Tensor) -> Tensor:
@@ -30,26 +47,61 @@ def harmonics(direction: Tensor) -> Tensor:
 class Course:
     """Converts between distance along rays and place, as `maths.space` describes."""
 
-    def __init__(self, shell: float, origin: Tensor, direction: Tensor) -> None:
+    def __init__(self, space: Space, origin: Tensor, direction: Tensor) -> None:
+        self.shell, self.spread, self.zoom, self.depth = map(float, space)
+        self.origin, self.direction = origin, direction
         self.middle = -(origin * direction).sum(-1, keepdim=True)
-        passing = (origin + self.middle * direction).norm(dim=-1, keepdim=True)
-        self.chord = (1 - passing**2).clamp(min=0).sqrt() if shell else torch.full_like(passing, 1e9)
-        self.scale = math.sqrt(2) * passing.clamp(min=1)
-        self.leg = (2 * (passing.clamp(max=1) * (1 + shell)) ** 2 + 2 * shell**2).sqrt()
+        self.chord = self.bend = self.last = torch.full_like(self.middle, 1e9)
+        if self.shell:
+            passing = (origin + self.middle * direction).norm(dim=-1, keepdim=True)
+            self.chord, self.rim = ((radius**2 - passing**2).clamp(min=0).sqrt() for radius in (1, self.spread))
+            self.bend = self.chord + (self.rim - self.chord) * self.zoom / self.spread
+            self.scale = math.sqrt(2) * passing.clamp(min=self.spread)
+            widest = (passing / self.spread).clamp(max=1) * (1 + self.shell)
+            self.leg = self.zoom * (2 * widest**2 + 2 * self.shell**2).sqrt()
+            self.last = self.bend + 0.999 * self.leg
+        elif self.depth:
+            ends = self.warp(self.points((origin.new_tensor([1, 1e12]) - origin[:, 2:]) / direction[:, 2:]), self.chord)
+            self.leg = (ends[:, 1] - ends[:, 0]).norm(dim=-1, keepdim=True)
+            self.last = 0.999 * self.leg
+
+    def points(self, distance: Tensor) -> Tensor:
+        return self.origin[:, None] + distance[..., None] * self.direction[:, None]
 
     def distance(self, place: Tensor) -> Tensor:
-        share = ((place.abs() - self.chord) / self.leg).clamp(0, 0.9999)
-        return self.middle + place.sign() * (place.abs().minimum(self.chord) + self.scale * share / (1 - share**2))
+        if self.depth:
+            return (1 / (1 - (place / self.leg).clamp(max=0.9999)) - self.origin[:, 2:]) / self.direction[:, 2:]
+        along = place.abs().minimum(self.chord)
+        if self.shell:
+            share = ((place.abs() - self.bend) / self.leg).clamp(0, 0.9999)
+            even = (place.abs().minimum(self.bend) - along) * self.spread / self.zoom
+            along = along + even + self.scale * share / (1 - share**2)
+        return self.middle + place.sign() * along
 
     def place(self, distance: Tensor) -> Tensor:
+        if self.depth:
+            return self.leg * (1 - 1 / self.points(distance)[..., 2].clamp(min=1))
         along = distance - self.middle
-        share = (torch.atan(2 * (along.abs() - self.chord).clamp(min=0) / self.scale) / 2).tan()
-        return along.sign() * (along.abs().minimum(self.chord) + self.leg * share)
+        place = along.abs().minimum(self.chord)
+        if self.shell:
+            share = (torch.atan(2 * (along.abs() - self.rim).clamp(min=0) / self.scale) / 2).tan()
+            place = place + (along.abs().minimum(self.rim) - place) * self.zoom / self.spread + self.leg * share
+        return along.sign() * place
+
+    def warp(self, points: Tensor, place: Tensor) -> Tensor:
+        if self.depth:
+            return torch.cat([self.zoom * points[..., :2], self.depth * (points[..., 2:] - 1)], -1) / points[..., 2:]
+        if not self.shell:
+            return points
+        radius = (points.norm(dim=-1, keepdim=True) / self.spread).clamp(min=1)
+        folded = self.zoom / self.spread * points / radius * (1 + self.shell * (1 - 1 / radius))
+        centre = points.new_tensor([APART + self.zoom * (1 + self.shell), 0, 0])
+        return points.where((place.abs() < self.chord)[..., None], folded + centre)
 
 
 def interpolate(grid: Grid, points: Tensor) -> tuple[Tensor, Tensor]:
     """Raw density and harmonics at points in lattice coordinates."""
-    size = points.new_tensor([int(grid.size_x), int(grid.size_y), int(grid.size_z)])
+    size = points.new_tensor(shape_of(grid))
     inside = ((points >= 0) & (points < size - 1)).all(-1)
     points = points * inside[..., None]
     raw, colours = points.new_zeros(()), points.new_zeros(())
@@ -65,21 +117,15 @@ def render(grid: Grid, rays: Tensor) -> Rendering:
     origin, direction, backdrop, gain = (
         rays[:, at : at + 3] for at in (Ray.ORIGIN, Ray.DIRECTION, Ray.BACKDROP, Ray.GAIN)
     )
-    shell, voxel = float(grid.shell), float(grid.voxel)
-    course, step = Course(shell, origin, direction), STRIDE * voxel
-    count = int(grid.size_x) + int(grid.size_y) + int(grid.size_z) + int(2 / step)
+    course, step = Course(grid.space, origin, direction), STRIDE * float(grid.voxel)
+    count = sum(shape_of(grid)) + int(2 / step)
     places = (torch.arange(-count, count, device=rays.device) + rays[:, Ray.JITTER, None]) * step
-    distances = course.distance(places)
-    points = origin[:, None] + distances[..., None] * direction[:, None]
-    if shell:
-        radius = points.norm(dim=-1, keepdim=True).clamp(min=1)
-        points = points / radius * (1 + shell * (1 - 1 / radius))
-    low = points.new_tensor([float(grid.origin_x), float(grid.origin_y), float(grid.origin_z)])
-    raw, table = interpolate(grid, (points - low) / voxel)
+    warped = course.warp(course.points(course.distance(places)), places)
+    raw, table = interpolate(grid, (warped - origin_of(grid)) / float(grid.voxel))
 
-    last = course.chord + 0.999 * course.leg
-    walked = (distances >= rays[:, Ray.NEAR, None]) & (places.abs() < last) & (raw > FAINT)
-    density = torch.nn.functional.softplus(raw) * walked
+    last = course.last
+    walked = (places >= course.place(rays[:, Ray.NEAR, None])) & (places < last) & (raw > FAINT)
+    density = (raw.relu() if grid.rectified else torch.nn.functional.softplus(raw)) * walked
     density = density * ((density - density.cumsum(1)).exp() > DARK)
     before, after = (density - density.cumsum(1)).exp(), (-density.cumsum(1)).exp()
     weights, light = before - after, after[:, -1]
@@ -90,15 +136,39 @@ def render(grid: Grid, rays: Tensor) -> Rendering:
 
     halfway = course.distance((places + step * ((before - 0.5) / weights.clamp(min=1e-12) - 0.5)).minimum(last))
     depth = halfway.where((before >= 0.5) & (after < 0.5), 0).sum(1)
-    return Rendering(colour, light, depth, weights, places, course.place(rays[:, Ray.ANCHOR, None]))
+    return Rendering(colour, light, depth, weights, density, places, course)
 
 
 def loss(seen: Rendering, rays: Tensor, objective: Objective) -> Tensor:
     wanted, weights = rays[:, Ray.WANTED : Ray.WANTED + 3], seen.weights
-    colour = torch.nn.functional.huber_loss(seen.colour, wanted, reduction="sum", delta=float(objective.huber))
+    error = (seen.colour - wanted).abs()
+    squared = error.clamp(max=float(objective.huber))
+    colour = (squared * (error - squared / 2)).sum()
     apart = (seen.places[0, :, None] - seen.places[0, None, :]).abs()
     distortion = ((weights @ apart) * weights).sum() / 2
-    miss = (seen.places - seen.anchor_places) ** 2
+    miss = (seen.places - seen.course.place(rays[:, Ray.ANCHOR, None])) ** 2
     astray = (weights * miss / (miss + float(objective.anchor_reach) ** 2)).sum(1) + seen.light
     anchor = astray[rays[:, Ray.ANCHOR] > 0].sum()
-    return colour + float(objective.distortion) * distortion + float(objective.anchor) * anchor
+    sparsity = (1 + 2 * seen.thickness**2).log().sum()
+    solid = (weights * (seen.places < seen.course.chord)).sum(1)
+    beta = ((solid + BETA_FLOOR).log() + (1 - solid + BETA_FLOOR).log()).sum()
+    priors = {"distortion": distortion, "anchor": anchor, "sparsity": sparsity, "beta": beta}
+    return colour + sum(float(getattr(objective, name)) * term for name, term in priors.items())
+
+
+def total_variation(grid: Grid, variation: Variation) -> Tensor:
+    """Over every pair of occupied neighbours."""
+    links, density = grid.links.view(shape_of(grid)), grid.density.view(shape_of(grid))
+    x = origin_of(grid)[0] + float(grid.voxel) * torch.arange(len(links), device=links.device)
+    background = ((x > DIVIDE) & bool(grid.space.shell))[:, None, None].expand_as(links)
+    total = density.new_zeros(())
+    for axis in range(3):
+        rows, raw, outer = (values.movedim(axis, 0) for values in (links, density, background))
+        pairs = (rows[1:] > 0) & (rows[:-1] > 0)
+        rise = ((raw[1:] - raw[:-1])[pairs] ** 2 + DENSITY_KNEE**2).sqrt()
+        change = grid.colours[rows[1:][pairs]] - grid.colours[rows[:-1][pairs]]
+        contrast = (change.square().sum(1) + COLOUR_KNEE**2).sqrt()
+        inner = float(variation.density) * rise + float(variation.colour) * contrast
+        beyond = float(variation.background_density) * rise + float(variation.background_colour) * contrast
+        total = total + beyond.where(outer[1:][pairs], inner).sum()
+    return total

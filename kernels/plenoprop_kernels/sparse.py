@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .device import Device
-from .layout import BRICK, EMPTY, Grid, Learning, Voxel, f32, u32
+from .layout import BRICK, DIVIDE, EMPTY, FAINT, Grid, Index, Learning, Space, Voxel, f32, u32
 
 GAP_STRIDES = (1, 1, 1, 1, 2, 2, 4, 4, 8)  # each at most one more than the sum of those before it
 
@@ -39,15 +39,38 @@ def find_gaps(occupied: Tensor) -> Tensor:
     return gaps
 
 
-def make_grid(device: Device, occupied: Tensor, origin: list[float], voxel: float, shell: float) -> tuple[Grid, Tensor]:
+def make_grid(
+    device: Device, occupied: Tensor, origin: list[float], voxel: float, space: Space, rectified: bool = False
+) -> tuple[Grid, Tensor]:
     """An empty, grey grid with a row for each occupied point; and each row's index in the lattice."""
     places = torch.nn.functional.pad(occupied.flatten().nonzero()[:, 0], (1, 0))
-    links, density = device.zeros(occupied.numel(), dtype=torch.int32), device.zeros(occupied.numel()).fill_(EMPTY)
+    links, density = device.zeros(occupied.numel(), dtype=torch.int32), device.zeros(occupied.numel())
+    density.fill_(0 if rectified else EMPTY)
     links[places[1:]] = torch.arange(1, len(places), dtype=torch.int32, device=device.torch)
-    colours, (x, y, z) = device.zeros(len(places), Voxel.COLUMNS), map(u32, occupied.shape)
-    left, front, bottom = map(f32, origin)
-    grid = Grid(links, density, find_gaps(occupied), colours, x, y, z, left, front, bottom, f32(voxel), f32(shell))
-    return grid, places.int()
+    tables = links, density, find_gaps(occupied), device.zeros(len(places), Voxel.COLUMNS)
+    (x, y, z), (left, front, bottom) = map(u32, occupied.shape), map(f32, origin)
+    return Grid(
+        *tables, x, y, z, left, front, bottom, f32(voxel), f32(rectified), Space(*map(f32, space))
+    ), places.int()
+
+
+def shape_of(grid: Grid) -> tuple[int, int, int]:
+    return int(grid.size_x), int(grid.size_y), int(grid.size_z)
+
+
+def origin_of(grid: Grid) -> Tensor:
+    return grid.density.new_tensor([float(grid.origin_x), float(grid.origin_y), float(grid.origin_z)])
+
+
+def background_start(grid: Grid) -> Index:
+    """The first lattice point of a 360° scene's background; in other scenes, the number of points."""
+    planes = int((DIVIDE - grid.origin_x) / grid.voxel) + 1 if grid.space.shell else int(grid.size_x)
+    return u32(min(max(planes, 0), int(grid.size_x)) * int(grid.size_y) * int(grid.size_z))
+
+
+def refresh_gaps(grid: Grid) -> None:
+    """Let rays skip the voxels that have faded, too."""
+    grid.gaps[:] = find_gaps(grid.density.view(shape_of(grid)) > (0 if grid.rectified else FAINT))
 
 
 def start_learning(device: Device, places: Tensor) -> Learning:

@@ -2,22 +2,24 @@ import pytest
 import torch
 
 from plenoprop_kernels import reference
-from plenoprop_kernels.layout import Objective, Rates, Ray, Voxel, f32
+from plenoprop_kernels.layout import Objective, Rates, Ray, Space, Variation, Voxel, f32, u32
 from plenoprop_kernels.sparse import make_grid, start_learning
-from plenoprop_kernels.trial import random_scene
+from plenoprop_kernels.trial import SCENES, random_scene
 
-SHELLS = pytest.mark.parametrize("shell", [0.0, 0.5], ids=["bounded", "360"])
+KINDS = pytest.mark.parametrize("kind", SCENES)
 TERMS = {
-    "squared": (10, 0, 0),
-    "huber": (0.1, 0, 0),
-    "distortion": (1e-9, 1, 0),
-    "anchor": (1e-9, 0, 1),
-    "all": (0.2, 0.3, 0.2),
+    "squared": {"huber": 10},
+    "huber": {"huber": 0.1},
+    "distortion": {"distortion": 1},
+    "anchor": {"anchor": 1},
+    "sparsity": {"sparsity": 1},
+    "beta": {"beta": 1},
+    "all": {"huber": 0.2, "distortion": 0.3, "anchor": 0.2, "sparsity": 0.003, "beta": 0.002},
 }
 
 
 def objective(term):
-    return Objective(*map(f32, TERMS[term]), f32(0.15))
+    return Objective(anchor_reach=f32(0.15), **{name: f32(value) for name, value in TERMS[term].items()})
 
 
 def colours(rays):
@@ -32,10 +34,10 @@ def distance(found, wanted):
     return float((found - wanted).norm() / wanted.norm())
 
 
-@SHELLS
+@KINDS
 @pytest.mark.parametrize("seed", [0, 1])
-def test_colour_light_and_depth(device, shell, seed):
-    grid, _, rays = random_scene(device, shell, seed)
+def test_colour_light_and_depth(device, kind, seed):
+    grid, _, rays = random_scene(device, kind, seed)
     wanted = reference.render(exact(grid), rays.double())
     device.render(grid, 0, rays)
     assert (wanted.light < 0.5).sum() > 50
@@ -47,21 +49,35 @@ def test_colour_light_and_depth(device, shell, seed):
     torch.testing.assert_close(rays[:, Ray.DEPTH], wanted.depth.float(), atol=1e-3, rtol=5e-3)
 
 
-@SHELLS
+@KINDS
 @pytest.mark.parametrize("term", TERMS)
-def test_gradients(device, shell, term):
-    grid, learning, rays = random_scene(device, shell)
+def test_gradients(device, kind, term):
+    grid, learning, rays = random_scene(device, kind)
     twin = exact(grid)
     reference.loss(reference.render(twin, rays.double()), rays.double(), objective(term)).backward()
     device.learn(grid, learning, objective(term), 0, rays)
     assert distance(learning.gradient[1:, Voxel.DENSITY], twin.density.grad[learning.places[1:]]) < 1e-3
-    assert distance(learning.gradient[1:, : Voxel.DENSITY], twin.colours.grad[1:, : Voxel.DENSITY]) < 1e-3
+    torch.testing.assert_close(
+        learning.gradient[1:, : Voxel.DENSITY], twin.colours.grad[1:, : Voxel.DENSITY].float(), atol=2e-5, rtol=1e-3
+    )
     assert not learning.gradient[0].any()
 
 
-@SHELLS
-def test_skipping_empty_space_changes_nothing(device, shell):
-    grid, _, rays = random_scene(device, shell, side=150)
+@KINDS
+def test_total_variation(device, kind):
+    grid, learning, _ = random_scene(device, kind)
+    twin, variation, rows = exact(grid), Variation(*map(f32, (1, 2, 3, 5))), len(grid.colours)
+    reference.total_variation(twin, variation).backward()
+    device.smooth(grid, learning, variation, 1, 100)
+    assert learning.touched.nonzero()[:, 0].tolist() == list(range(1, 101))
+    device.smooth(grid, learning, variation, 101, rows - 101)
+    assert distance(learning.gradient[1:, Voxel.DENSITY], twin.density.grad[learning.places[1:]]) < 1e-5
+    assert distance(learning.gradient[1:, : Voxel.DENSITY], twin.colours.grad[1:, : Voxel.DENSITY]) < 1e-5
+
+
+@KINDS
+def test_skipping_empty_space_changes_nothing(device, kind):
+    grid, _, rays = random_scene(device, kind, side=150)
     rays = rays.repeat(40, 1)
     heading = rays[:, Ray.DIRECTION : Ray.DIRECTION + 3]
     heading += 0.2 * torch.randn(heading.shape, generator=torch.Generator().manual_seed(0)).to(device.torch)
@@ -75,7 +91,7 @@ def test_skipping_empty_space_changes_nothing(device, shell):
 
 
 def test_thinned_samples_give_the_same_gradient_on_average(device):
-    grid, whole, rays = random_scene(device, 0.5)
+    grid, whole, rays = random_scene(device, "360")
     device.learn(grid, whole, objective("all"), 0, rays)
     many, thinned = rays.repeat(64, 1), start_learning(device, whole.places)
     many[:, Ray.PHASE] = ((torch.arange(64, device=device.torch) + 0.5) / 64).repeat_interleave(len(rays))
@@ -86,9 +102,9 @@ def test_thinned_samples_give_the_same_gradient_on_average(device):
 
 
 def test_a_long_foggy_ray_is_not_cut_short(device):
-    occupied = torch.ones(3000, 2, 2, dtype=torch.bool, device=device.torch)
-    grid, _ = make_grid(device, occupied, [0, 0, 0], 0.001, 0)
-    grid.density[:] = -7.5
+    occupied = torch.ones(1500, 2, 2, dtype=torch.bool, device=device.torch)
+    grid, _ = make_grid(device, occupied, [0, 0, 0], 0.001, Space())
+    grid.density[:] = -6.9
     grid.density[-8:] = 10
     grid.colours[-8:, Voxel.BASE] = 20
     ray = device.zeros(1, Ray.COLUMNS)
@@ -102,8 +118,11 @@ def test_a_long_foggy_ray_is_not_cut_short(device):
 
 
 def test_descent_is_rmsprop_on_touched_voxels(device):
-    grid, learning, rays = random_scene(device, 0.0)
-    rates, moments = Rates(f32(0.3), f32(0.1), f32(0.04), f32(0.01)), device.zeros(len(grid.colours), 2)
+    grid, learning, rays = random_scene(device, "bounded")
+    rates, moments = (
+        Rates(f32(0.3), f32(0.1), f32(0.04), f32(0.01), f32(0.2), u32(7000)),
+        device.zeros(len(grid.colours), 2),
+    )
     for batch in (rays[:100], rays[50:]):
         device.learn(grid, learning, objective("all"), 0, batch)
         touched, slope = learning.touched > 0, learning.gradient.clone()
@@ -111,7 +130,7 @@ def test_descent_is_rmsprop_on_touched_voxels(device):
         moments[touched] = torch.where(moments == 0, squares, 0.95 * moments + 0.05 * squares)[touched]
         size = (moments + 1e-14).rsqrt()
         wanted, density = grid.colours.clone(), grid.density.clone()
-        wanted[touched, : Voxel.BASE] *= 0.99
+        wanted[touched, : Voxel.BASE] *= torch.where(learning.places[touched] < 7000, 0.99, 0.8)[:, None]
         wanted[:, : Voxel.BASE] -= 0.04 * size[:, :1] * slope[:, : Voxel.BASE]
         wanted[:, Voxel.BASE : Voxel.DENSITY] -= 0.1 * size[:, :1] * slope[:, Voxel.BASE : Voxel.DENSITY]
         density[learning.places[touched]] -= (0.3 * size[:, 1] * slope[:, Voxel.DENSITY])[touched]

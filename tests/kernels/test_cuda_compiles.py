@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from plenoprop_kernels import maths
-from plenoprop_kernels.layout import Lottery, Objective, Rates, Texels, Views, f32
+from plenoprop_kernels.layout import Lottery, Objective, Rates, Texels, Variation, Views, f32
 from plenoprop_kernels.maths import gather, lens, lottery
 from plenoprop_kernels.trial import random_scene
 
@@ -24,10 +24,12 @@ def array(rank, dtype=np.float32):
 
 PHOTOS = Views(array(2), array(1, np.int64), array(1, np.int32))
 DEPTHS = Views(array(2), array(1, np.int64), array(1))
-LOTTERY = Lottery(array(1, np.int32), array(2, np.int32), array(1), array(2), array(2), array(2), array(2, np.int32))
+LOTTERY = Lottery(
+    array(1, np.int32), array(2, np.int32), array(1), array(2), array(2), array(2), array(1), array(2, np.int32)
+)
 ITEMS = {
     lens.picture_ray: (array(1), 1, array(2)),
-    lottery.draw_ray: (1, 1, 1, PHOTOS, LOTTERY, array(2)),
+    lottery.draw_ray: (1, 1, 1, 1, PHOTOS, LOTTERY, array(2)),
     lottery.tally_ray: (LOTTERY, array(2)),
     gather.fuse_point: (array(2), DEPTHS, f32(1), array(2)),
     gather.bake_texel: (Texels(array(2), array(2), array(2)), PHOTOS, DEPTHS, array(1), f32(1), f32(1)),
@@ -57,13 +59,16 @@ def float64_lines(function, *arguments):
 
 @pytest.mark.parametrize("stage", STAGES, ids=lambda stage: stage.__name__)
 def test_stage(stage, cpu):
-    grid, learning, rays = map(cpu.bind, random_scene(cpu, 0.5))
+    grid, learning, rays = map(cpu.bind, random_scene(cpu, "360"))
     by_name = {
         "grid": grid,
         "learning": learning,
         "rays": rays,
-        "objective": Objective(*[f32(1)] * 4),
-        "rates": Rates(*[f32(1)] * 4),
+        "objective": Objective(),
+        "variation": Variation(*[f32(1)] * 4),
+        "first": 1,
+        "count": 1,
+        "rates": Rates(*[f32(1)] * 5, np.uint32(1)),
         "quantum": f32(1),
         "samples": array(3),
         "queue": array(2, np.int32),

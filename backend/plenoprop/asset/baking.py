@@ -54,7 +54,9 @@ def locate_texels(mesh: Mesh, size: int) -> tuple[Array, Array, Array]:
 def fill_unseen(colours: Array, points: Array, seen: Array) -> None:
     """Give texels that no photo saw a soft blend of the nearest that one did."""
     known = np.flatnonzero(seen)[:: seen.sum() // 4000 + 1]
-    distances, nearest = KDTree(points[known]).query(points[~seen], k=list(range(1, min(12, len(known)) + 1)), workers=-1)
+    distances, nearest = KDTree(points[known]).query(
+        points[~seen], k=list(range(1, min(12, len(known)) + 1)), workers=-1
+    )
     weights = (1.001 * distances[:, -1:] - distances + 1e-12).astype(np.float32)
     colours[~seen] = np.einsum("nk,nkc->nc", weights / weights.sum(1, keepdims=True), colours[known][nearest])
 
@@ -62,10 +64,13 @@ def fill_unseen(colours: Array, points: Array, seen: Array) -> None:
 def bake(device: Device, mesh: Mesh, shots: list[Shot], size: int, meter: Meter) -> tuple[Array, float]:
     """The texture, and the share of the surface that photos saw."""
     covered, points, normals = locate_texels(mesh, size)
-    texels = Texels(*(torch.from_numpy(part).to(device.torch) for part in (points, normals)), device.zeros(len(points), 4))
+    places, facings = (torch.from_numpy(part).to(device.torch) for part in (points, normals))
+    texels = Texels(places, facings, device.zeros(len(points), 4))
     caster, low, high = Caster(mesh.vertices, mesh.faces), mesh.vertices.min(0), mesh.vertices.max(0)
     spacing = float((high - low).max()) / DEPTH_RAYS
-    for shot, picture in meter.track(zip(shots, in_threads(lambda shot: decode(shot.photo), shots, 4), strict=True), len(shots)):
+    for shot, picture in meter.track(
+        zip(shots, in_threads(lambda shot: decode(shot.photo), shots, 4), strict=True), len(shots)
+    ):
         if camera := framing(shot.camera, low, high, spacing):
             hits = caster.look(camera)
             depth = np.full(len(hits.hit), FAR, np.float32)
@@ -74,7 +79,9 @@ def bake(device: Device, mesh: Mesh, shots: list[Shot], size: int, meter: Meter)
             depths = make_views(device, [camera], [torch.from_numpy(depth)], torch.float32)
             gain = torch.tensor(shot.gain, device=device.torch)
             pixel = float(np.linalg.norm(camera.position - (low + high) / 2)) / camera.lens.fx
-            device.each(bake_texel, len(points), texels, photo, depths, gain, f32(2.5 * max(spacing, pixel)), f32(spacing))
+            device.each(
+                bake_texel, len(points), texels, photo, depths, gain, f32(2.5 * max(spacing, pixel)), f32(spacing)
+            )
     sums = texels.sums.cpu().numpy()
     seen = sums[:, 3] > 0
     if not seen.any():

@@ -46,7 +46,9 @@ def likeness(mesh: Mesh, texture: Array, shots: list[Shot]) -> float:
     return float(-10 * np.log10(np.mean(error**2) + 1e-10)) if len(error) else 0.0
 
 
-def build_asset(device: Device, surface: Surface, shots: list[Shot], triangles: int, size: int, meter: Meter) -> tuple[Asset, dict[str, float]]:
+def build_asset(
+    device: Device, surface: Surface, shots: list[Shot], triangles: int, size: int, meter: Meter
+) -> tuple[Asset, dict[str, float]]:
     """The asset, and figures about it for the report."""
     # A data set may sit far from its origin, where float32 is too coarse.
     local_from_solve = frame_at(surface.vertices.mean(0), 1 / np.ptp(surface.vertices, axis=0).max())

@@ -30,7 +30,9 @@ class Caster:
         mesh_construction.TriangleMesh(self.scene, vertices.astype(np.float32), self.faces)
 
     def cast(self, origins: Array, directions: Array) -> Hits:
-        rays = (np.ascontiguousarray(np.broadcast_to(part, origins.shape), np.float32) for part in (origins, directions))
+        rays = (
+            np.ascontiguousarray(np.broadcast_to(part, origins.shape), np.float32) for part in (origins, directions)
+        )
         found = self.scene.run(*rays, output=True)
         hit = found["primID"] >= 0
         u, v = found["u"][hit], found["v"][hit]

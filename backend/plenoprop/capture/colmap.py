@@ -35,7 +35,7 @@ def to_solve(model: pycolmap.Reconstruction) -> Solve:
     for image in (model.images[key] for key in model.reg_image_ids()):
         pose = np.vstack([image.cam_from_world().inverse().matrix(), [0, 0, 0, 1]])
         seen = [mark.point3D_id for mark in image.get_observation_points2D()]
-        solve.cameras[image.name] = Camera(to_lens(image.camera), pose)
+        solve.cameras[image.name] = Camera(to_lens(model.cameras[image.camera_id]), pose)
         solve.sightings[image.name] = np.array([trusted[key] for key in seen if key in trusted], np.int32)
     return solve
 

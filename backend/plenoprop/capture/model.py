@@ -18,6 +18,7 @@ class Solve:
     points: Array = field(default_factory=lambda: np.zeros((0, 3)))
     colours: Array = field(default_factory=lambda: np.zeros((0, 3), np.uint8))
     sightings: dict[str, Array] = field(default_factory=dict)  # by photo name, the points that it shows
+    nearest: float | None = None  # the least depth of anything in any photo, where the data set says
     reprojection_error: float | None = None  # mean, in pixels of the size at which it was solved
 
 
@@ -29,6 +30,14 @@ class Capture:
     test_split: set[str] = field(default_factory=set)
     left_out: dict[str, str] = field(default_factory=dict)  # name, reason
     sources: list[Path] = field(default_factory=list)  # the files that `solve` was read from
+
+    def admit(self, name: str, found: Photo | str) -> Photo | None:
+        """Take a photo in, or note the reason why it is left out."""
+        if isinstance(found, str):
+            self.left_out[name] = found
+            return None
+        self.photos.append(found)
+        return found
 
     def held_out(self, every: int) -> set[str]:
         return self.test_split or {photo.name for photo in (self.photos[::every] if every else [])}

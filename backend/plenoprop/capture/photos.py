@@ -19,7 +19,8 @@ from PIL import ExifTags, Image, ImageCms, ImageOps
 from ..geometry import Array, fit_within
 from ..protocol.errors import Refusal
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 pillow_heif.register_heif_opener()
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".heic", ".heif", ".avif")

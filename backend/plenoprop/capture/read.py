@@ -6,8 +6,9 @@ from pathlib import Path
 from .. import isolation
 from ..protocol.errors import JobError, Refusal
 from .model import Capture, Solve
-from .photos import SUFFIXES, in_threads
+from .photos import SUFFIXES, Photo, in_threads
 from .scan import MASK_FOLDERS, try_inspect, upright_camera, visible_files, with_masks
+from .tables import first_folder, read_llff, read_nsvf
 from .transforms import read_transforms
 
 FEWEST_PHOTOS, MOST_PHOTOS = 8, 2000
@@ -36,7 +37,7 @@ def read_capture(path: Path, masks: str = "auto") -> Capture:
 
 def _mask_folder(path: Path, masks: str) -> Path | None:
     if masks in ("auto", "none"):
-        return next((path / name for name in MASK_FOLDERS if (path / name).is_dir()), None)
+        return first_folder(path, *MASK_FOLDERS)
     folder = Path(masks).expanduser().resolve()
     if not folder.is_dir():
         raise Refusal(f"The masks folder {folder} does not exist. Give a folder, auto or none.")
@@ -50,7 +51,15 @@ def _read_posed(path: Path, root: Path) -> Capture | None:
     if (path / "transforms.json").is_file():
         return read_transforms(path, path / "transforms.json", None)
     places = ("", "sparse/", "sparse/*/", "colmap/sparse/*/")
-    models = {found.parent for place in places for kind in ("bin", "txt") for found in path.glob(f"{place}cameras.{kind}")}
+    models = {
+        found.parent for place in places for kind in ("bin", "txt") for found in path.glob(f"{place}cameras.{kind}")
+    }
+    if (path / "intrinsics.txt").is_file() and (poses := first_folder(path, "pose", "poses")):
+        return read_nsvf(path, poses)
+    if models and root != path:  # LLFF's folders hold one too, with the points that its table lacks
+        return _read_colmap(path, root, sorted(models))
+    if (path / "poses_bounds.npy").is_file():
+        return read_llff(path)
     return _read_colmap(path, root, sorted(models)) if models else None
 
 
@@ -63,12 +72,12 @@ def _read_colmap(path: Path, root: Path, models: list[Path]) -> Capture:
     sources = sorted(file for file in folder.iterdir() if file.suffix in (".bin", ".txt"))
     capture = Capture(path, [], solve, sources=sources)
     paths = [root / name.replace("\\", "/") for name in stored.cameras]
-    entries = [((root.relative_to(path) / name.replace("\\", "/")).as_posix(), file) for name, file in zip(stored.cameras, paths, strict=True)]
-    for key, (name, _), photo in zip(stored.cameras, entries, in_threads(try_inspect, entries), strict=True):
-        if isinstance(photo, str):
-            capture.left_out[name] = photo
-        else:
-            capture.photos.append(photo)
+    entries = [
+        ((root.relative_to(path) / name.replace("\\", "/")).as_posix(), file)
+        for name, file in zip(stored.cameras, paths, strict=True)
+    ]
+    for key, (name, _), found in zip(stored.cameras, entries, in_threads(try_inspect, entries), strict=True):
+        if photo := capture.admit(name, found):
             solve.cameras[name] = upright_camera(stored.cameras[key], photo, folder)
             solve.sightings[name] = stored.sightings[key]
     for file in set(visible_files(root)).difference(paths):
@@ -87,17 +96,15 @@ def _read_folder(path: Path, root: Path, mask_folder: Path | None) -> Capture:
         if len(entries) > MOST_PHOTOS:
             raise Refusal(f"{root} holds over {MOST_PHOTOS:,} photos. Give the folder of one prop, or thin them out.")
     if not entries:
-        found = f"holds no photos, only {', '.join(sorted(others)[:6])} files" if others else "is empty: it holds no photos"
+        found = (
+            f"holds no photos, only {', '.join(sorted(others)[:6])} files" if others else "is empty: it holds no photos"
+        )
         raise Refusal(f"{root} {found}. Put the photos of the prop in it, as {KINDS}.")
     capture = Capture(path, [])
     originals: dict[str, str] = {}
     for (name, _), photo in zip(entries, in_threads(try_inspect, entries), strict=True):
-        if isinstance(photo, str):
-            capture.left_out[name] = photo
-        elif originals.setdefault(photo.digest, name) != name:
-            capture.left_out[name] = f"it is a copy of {originals[photo.digest]}"
-        else:
-            capture.photos.append(photo)
+        first = originals.setdefault(photo.digest, name) if isinstance(photo, Photo) else name
+        capture.admit(name, photo if first == name else f"it is a copy of {first}")
     return capture
 
 

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from ..geometry import Camera
+import numpy as np
+
+from ..geometry import Array, Camera
 from ..protocol import files
 from ..protocol.errors import Refusal
 from .photos import SUFFIXES, Photo, inspect
@@ -34,6 +36,22 @@ def try_inspect(entry: tuple[str, Path]) -> Photo | str:
         return "its file cannot be read as a picture"
 
 
+def rigid(matrix: Array, where: str) -> Array:
+    """A pose as it was written, freed of rounding and scale."""
+    if matrix.shape not in ((3, 4), (4, 4)) or not np.isfinite(matrix).all():
+        raise Refusal(f"{where} must be 4 rows of 4 numbers.")
+    pose = np.vstack([matrix[:3], [0, 0, 0, 1]])
+    left, spread, right = np.linalg.svd(pose[:3, :3])
+    if (
+        spread[2] < 0.98 * spread[0]
+        or np.linalg.det(pose[:3, :3]) <= 0
+        or not np.allclose(matrix[3:], pose[3], atol=1e-4)
+    ):
+        raise Refusal(f"{where} is not a rotation with the position in its last column.")
+    pose[:3, :3] = left @ right
+    return pose
+
+
 def upright_camera(camera: Camera, photo: Photo, source: Path) -> Camera:
     """A data set's camera for the upright photo. COLMAP and NeRF tools pose the pixels as they are stored."""
 
@@ -48,7 +66,9 @@ def upright_camera(camera: Camera, photo: Photo, source: Path) -> Camera:
             camera = camera.turned_clockwise()
     if not fits(photo.size):
         stated, found = f"{camera.lens.width}x{camera.lens.height}", f"{photo.size[0]}x{photo.size[1]}"
-        raise Refusal(f"{source} gives {photo.name} a {stated} camera, but it is {found}. Use the photos that were posed.")
+        raise Refusal(
+            f"{source} gives {photo.name} a {stated} camera, but it is {found}. Use the photos that were posed."
+        )
     return camera.resized(*photo.size)
 
 

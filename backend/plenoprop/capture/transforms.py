@@ -12,8 +12,8 @@ import numpy as np
 from ..geometry import OPENGL_FROM_OPENCV, Array, Camera, Lens
 from ..protocol.errors import Refusal
 from .model import Capture, Solve
-from .photos import SUFFIXES, Photo, in_threads
-from .scan import try_inspect, upright_camera
+from .photos import MOST_PIXELS, SUFFIXES, Photo, in_threads
+from .scan import rigid, try_inspect, upright_camera
 
 MODELS = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL")
 
@@ -43,15 +43,7 @@ class Frame:
             matrix = np.array(self.values["transform_matrix"], float)
         except (KeyError, TypeError, ValueError):
             matrix = np.zeros(0)
-        if matrix.shape not in ((3, 4), (4, 4)) or not np.isfinite(matrix).all():
-            raise Refusal(f"{self.where}: transform_matrix must be 4 rows of 4 numbers.")
-        pose = np.vstack([matrix[:3], [0, 0, 0, 1]])
-        left, spread, right = np.linalg.svd(pose[:3, :3])
-        skewed = spread[2] < 0.98 * spread[0] or np.linalg.det(pose[:3, :3]) <= 0
-        if skewed or not np.allclose(matrix[3:], pose[3], atol=1e-4):
-            raise Refusal(f"{self.where}: transform_matrix is not a rotation with the position in its last column.")
-        pose[:3, :3] = left @ right
-        return pose @ OPENGL_FROM_OPENCV
+        return rigid(matrix, f"{self.where}: transform_matrix") @ OPENGL_FROM_OPENCV
 
     def focal(self, axis: str, extent: float) -> float | None:
         if f"fl_{axis}" in self.values:
@@ -63,21 +55,23 @@ class Frame:
             raise Refusal(f"{self.where}: camera_angle_{axis} must be in radians, between 0 and pi.")
         return extent / 2 / math.tan(angle / 2)
 
-    def camera(self, photo: Photo) -> Camera:
+    def camera(self, size: tuple[int, int] | None) -> Camera:
+        """As it is written. `size` stands in for a missing w and h."""
         model = "fisheye" if self.values.get("is_fisheye") else self.values.get("camera_model", "OPENCV")
         if model not in MODELS:
             raise Refusal(f"{self.where}: the camera model {model} is not supported. Undistort the photos first.")
-        upright = bool(self.values.get("upright_photos"))
-        size = photo.size if upright or photo.orientation < 5 else photo.size[::-1]
-        width, height = self.number("w", size[0]), self.number("h", size[1])
+        width, height = self.number("w", size and size[0]), self.number("h", size and size[1])
         fx, fy = self.focal("x", width), self.focal("y", height)
         fx, fy = fx or fy, fy or fx
         if fx is None or fy is None or min(fx, fy, width, height) < 1:
             raise Refusal(f"{self.where}: give a positive fl_x or camera_angle_x, and a positive w and h if any.")
         centre = self.number("cx", width / 2), self.number("cy", height / 2)
         distortion = [self.number(term, 0.0) for term in ("k1", "k2", "k3", "p1", "p2")]
-        camera = Camera(Lens(round(width), round(height), fx, fy, *centre, *distortion), self.pose())
-        return upright_camera(camera, replace(photo, orientation=1) if upright else photo, self.file)
+        return Camera(Lens(round(width), round(height), fx, fy, *centre, *distortion), self.pose())
+
+    def camera_of(self, photo: Photo) -> Camera:
+        photo = replace(photo, orientation=1) if self.values.get("upright_photos") else photo
+        return upright_camera(self.camera(photo.size if photo.orientation < 5 else photo.size[::-1]), photo, self.file)
 
 
 def read_frames(file: Path) -> list[Frame]:
@@ -102,12 +96,32 @@ def read_transforms(folder: Path, training: Path, test: Path | None) -> Capture:
         if isinstance(photo, str):
             capture.left_out[name] = photo
             continue
-        camera = frame.camera(photo)
+        camera = frame.camera_of(photo)
         if name not in solve.cameras:
             solve.cameras[name] = camera
-            capture.photos.append(replace(photo, mask=frame.path("mask_path")) if "mask_path" in frame.values else photo)
+            capture.photos.append(
+                replace(photo, mask=frame.path("mask_path")) if "mask_path" in frame.values else photo
+            )
             if frame.file == test:
                 capture.test_split.add(name)
         elif not np.allclose(solve.cameras[name].pose, camera.pose):
             raise Refusal(f"{frame.where}: {name} is listed twice, with different poses. Remove one.")
     return capture
+
+
+def read_cameras(file: Path) -> tuple[dict[str, Camera], set[Path]]:
+    """Cameras to render from, and the folders of their photos. A frame needs its photo only if it states no size."""
+    cameras: dict[str, Camera] = {}
+    folders = set()
+    for number, frame in enumerate(read_frames(file)):
+        path = frame.path("file_path") if "file_path" in frame.values else Path(f"{number:04}")
+        photo = try_inspect((path.name, path))
+        camera = frame.camera(None) if isinstance(photo, str) else frame.camera_of(photo)
+        folders |= set() if isinstance(photo, str) else {path.parent.resolve()}
+        if camera.lens.width * camera.lens.height > MOST_PIXELS:
+            raise Refusal(f"{frame.where}: w and h come to over {MOST_PIXELS // 10**6} megapixels. Make them smaller.")
+        name = path.parent.name + "/" + path.name
+        cameras[f"{number:04}_{path.name}" if name in cameras else name] = camera
+    if not cameras:
+        raise Refusal(f"{file} lists no frames.")
+    return cameras, folders

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..pipeline import jobs
 from ..protocol.errors import JobError, Refusal
-from ..protocol.settings import add_options, settings_from
+from ..protocol.settings import RenderSettings, Settings
 
 GOALS = {
     "reconstruct": "turn a capture into a textured prop",
@@ -25,14 +25,13 @@ def make_parser() -> argparse.ArgumentParser:
         command = commands.add_parser(goal, help=summary, description=summary)
         command.add_argument("capture", metavar="CAPTURE", help="a folder of photos, or a posed data set")
         command.add_argument("-o", "--out", required=True, help="the job folder")
-        add_options(command)
+        Settings.add_options(command)
         command.set_defaults(act=run_goal)
 
-    command = commands.add_parser("render", help="render a job's field as PNG files")
-    command.add_argument("job", metavar="OUT", help="a job folder")
-    command.add_argument("-o", "--out", metavar="FOLDER", required=True)
-    command.add_argument("--views", choices=jobs.VIEWS, default=jobs.VIEWS[0])
-    add_options(command, only="device")
+    command = commands.add_parser("render", help="render a field as pictures or a video")
+    command.add_argument("job", metavar="OUT", help="a job folder, or svox2's ckpt.npz")
+    command.add_argument("-o", "--out", metavar="FOLDER", required=True, help="a folder for pictures, or an .mp4 file")
+    RenderSettings.add_options(command)
     command.set_defaults(act=render)
 
     command = commands.add_parser("serve", help="run jobs for clients on this machine, over ZeroMQ")
@@ -46,7 +45,9 @@ def run_goal(arguments: argparse.Namespace) -> None:
     from .display import showing
 
     with showing() as listener:
-        report = jobs.run_job(arguments.command, arguments.capture, arguments.out, settings_from(arguments), listener)
+        report = jobs.run_job(
+            arguments.command, arguments.capture, arguments.out, Settings.taken_from(arguments), listener
+        )
     print(f"Wrote {', '.join(report['files'])} to {arguments.out}")
 
 
@@ -54,8 +55,8 @@ def render(arguments: argparse.Namespace) -> None:
     from .display import showing
 
     with showing() as listener:
-        written = jobs.render_views(arguments.job, arguments.out, arguments.views, arguments.device, listener)
-    print(f"Wrote {len(written)} pictures to {arguments.out}")
+        written = jobs.render_views(arguments.job, arguments.out, RenderSettings.taken_from(arguments), listener)
+    print(f"Wrote {written[0]}" if len(written) == 1 else f"Wrote {len(written)} files to {arguments.out}")
 
 
 def serve(arguments: argparse.Namespace) -> None:

@@ -4,11 +4,10 @@ import numpy as np
 import torch
 
 from plenoprop_kernels.device import Device
-from plenoprop_kernels.layout import Voxel
-from plenoprop_kernels.sparse import make_grid
+from plenoprop_kernels.layout import Space, Voxel
+from plenoprop_kernels.sparse import make_grid, origin_of, shape_of
 
 from ..geometry import Array
-from .grid import origin_of, shape_of
 from .model import Field
 
 
@@ -18,7 +17,7 @@ def pack_field(field: Field) -> dict[str, Array]:
         "shape": np.array(shape_of(grid)),
         "origin": origin_of(grid).cpu().numpy(),
         "voxel": np.array(grid.voxel),
-        "shell": np.array(grid.shell),
+        "space": np.array(grid.space),
         "near": np.array(field.near),
         "field_from_solve": field.field_from_solve,
         "places": field.places[1:].cpu().numpy(),
@@ -30,10 +29,12 @@ def pack_field(field: Field) -> dict[str, Array]:
 
 
 def unpack_field(device: Device, arrays: dict[str, Array]) -> Field:
-    places, density, colours = (torch.from_numpy(arrays[name]).to(device.torch) for name in ("places", "density", "colours"))
+    places, density, colours = (
+        torch.from_numpy(arrays[name]).to(device.torch) for name in ("places", "density", "colours")
+    )
     occupied = torch.zeros(arrays["shape"].tolist(), dtype=torch.bool, device=device.torch)
     occupied.view(-1)[places] = True
-    grid, rows = make_grid(device, occupied, arrays["origin"].tolist(), float(arrays["voxel"]), float(arrays["shell"]))
+    grid, rows = make_grid(device, occupied, arrays["origin"].tolist(), float(arrays["voxel"]), Space(*arrays["space"]))
     grid.density[places], grid.colours[1:, : Voxel.DENSITY] = density, colours
     gains = dict(zip(arrays["photos"].tolist(), arrays["gains"].tolist(), strict=True))
     return Field(device, grid, rows, arrays["field_from_solve"], float(arrays["near"]), gains)

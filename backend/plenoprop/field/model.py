@@ -1,21 +1,28 @@
 """A trained field, and what it looks like from a camera."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from plenoprop_kernels.device import Device
-from plenoprop_kernels.layout import Grid, Ray
+from plenoprop_kernels.layout import EMPTY, Grid, Ray
 from plenoprop_kernels.maths.lens import picture_ray
+from plenoprop_kernels.sparse import background_start
 
 from ..geometry import Array, Camera, scale_of
 from .views import camera_row
 
 QUANTUM = 1 / 255  # when rendering, the weight under which samples are thinned
 RAYS_AT_ONCE = {"cpu": 1 << 16, "cuda": 1 << 20}
+
+
+class Layers(NamedTuple):
+    colour: Array  # on white, from 0 to 1, at the training photos' mean exposure
+    alpha: Array
+    depth: Array  # along the camera's axis, in the solve's units; 0 where a ray keeps half of its light
 
 
 @dataclass
@@ -27,13 +34,21 @@ class Field:
     near: float  # rays start at this share of the way from a camera to the field's origin
     gains: dict[str, list[float]]  # by photo name: its exposure, per channel, against the mean
 
-    def near_distance(self, camera: Camera) -> float:
-        """For a camera in the field's frame."""
-        return self.near * float(np.linalg.norm(camera.position))
+    @property
+    def grain(self) -> float:
+        """The size of a voxel at the prop, in the solve's units."""
+        space = self.grid.space
+        return float(self.grid.voxel * (2 / space.zoom if space.depth else 1)) / scale_of(self.field_from_solve)
+
+    def foreground(self) -> "Field":
+        """The same field with no background. Only a 360° scene has one."""
+        density = self.grid.density.clone()
+        density[int(background_start(self.grid)) :] = EMPTY
+        return replace(self, grid=self.grid._replace(density=density))
 
     def _rays(self, camera: Camera) -> Iterator[Tensor]:
         camera, device = camera.moved(self.field_from_solve), self.device
-        row = torch.from_numpy(camera_row(camera, self.near_distance(camera))).to(device.torch)
+        row = torch.from_numpy(camera_row(camera, self.near)).to(device.torch)
         pixels, most = camera.lens.width * camera.lens.height, RAYS_AT_ONCE[device.torch.type]
         rays = torch.empty(min(pixels, most), Ray.COLUMNS, device=device.torch)
         for first in range(0, pixels, most):
@@ -59,10 +74,16 @@ class Field:
             parts.append(points.where(depth > 0, torch.nan))
         return torch.cat(parts).view(camera.lens.height, camera.lens.width, 3).cpu().numpy()
 
-    def picture(self, camera: Camera) -> Array:
-        """RGB on white from 0 to 1, at the training photos' mean exposure."""
+    def layers(self, camera: Camera) -> Layers:
         parts = []
         for rays in self._rays(camera):
             self.device.render(self.grid, QUANTUM, rays)
-            parts.append(rays[:, Ray.COLOUR : Ray.COLOUR + 3].clamp(0, 1))
-        return torch.cat(parts).view(camera.lens.height, camera.lens.width, 3).cpu().numpy()
+            along = rays[:, Ray.DIRECTION : Ray.DIRECTION + 3] @ rays.new_tensor(
+                camera.moved(self.field_from_solve).pose[:3, 2]
+            )
+            depth = rays[:, Ray.DEPTH] * along / scale_of(self.field_from_solve)
+            parts.append(
+                torch.column_stack([rays[:, Ray.COLOUR : Ray.COLOUR + 3].clamp(0, 1), 1 - rays[:, Ray.LIGHT], depth])
+            )
+        table = torch.cat(parts).view(camera.lens.height, camera.lens.width, -1).cpu().numpy()
+        return Layers(table[..., :3], table[..., 3], table[..., 4])

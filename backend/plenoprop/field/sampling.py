@@ -35,7 +35,9 @@ def list_anchors(solve: Solve, names: list[str], cameras: list[Camera], field_fr
     return np.concatenate(rows).astype(np.float32)
 
 
-def make_lottery(device: Device, cameras: list[Camera], anchors: Array, most_rays: int) -> Lottery:
+def make_lottery(
+    device: Device, cameras: list[Camera], anchors: Array, most_rays: int, backdrop: Array | None = None
+) -> Lottery:
     parts = []
     for number, (across, down) in enumerate(map(tile_counts, cameras)):
         top, left = np.divmod(np.arange(across * down), across)
@@ -48,6 +50,9 @@ def make_lottery(device: Device, cameras: list[Camera], anchors: Array, most_ray
         anchors=torch.from_numpy(anchors).to(device.torch),
         gains=device.zeros(len(cameras), 3).fill_(1),
         brightness=device.zeros(len(cameras), 6),
+        backdrop=torch.tensor(
+            [-1.0] * 3 if backdrop is None else backdrop / 255, dtype=torch.float32, device=device.torch
+        ),
         sources=device.zeros(most_rays, 2, dtype=torch.int32),
     )
 

@@ -1,6 +1,6 @@
 """How long and how finely each quality trains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -11,11 +11,12 @@ class Phase:
     density_rate: float
     colour_rate: float
     fade: float = 0.5  # share of the rates that is left at its end
+    patch: int = 1  # rays drawn from one tile together: much faster, and as telling once a tile spans many voxels
 
     @property
     def cost(self) -> float:
         """About proportional to the time that it takes."""
-        return self.steps * self.rays * (self.across + 100)
+        return self.steps * self.rays * (self.across + 200) / self.patch**0.3
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,27 @@ class Schedule:
     longest: int  # photos are shrunk to this many pixels
     phases: tuple[Phase, ...]
 
+    def on(self, device: str) -> "Schedule":
+        """A card is filled only by large batches, and needs fewer of them."""
+        if device == "cpu":
+            return self
+        return replace(
+            self, phases=tuple(replace(p, rays=8 * p.rays, steps=max(200, p.steps // 3)) for p in self.phases)
+        )
 
-COARSE = (Phase(24, 200, 2048, 0.6, 0.1), Phase(48, 300, 2048, 0.5, 0.05), Phase(96, 600, 4096, 0.4, 0.04))
+
+COARSE = (Phase(28, 150, 2048, 0.8, 0.1), Phase(56, 250, 2048, 0.6, 0.06), Phase(112, 600, 4096, 0.5, 0.05, patch=2))
+MIDDLE = Phase(224, 1800, 8192, 0.4, 0.035, patch=8)
 SCHEDULES = {
-    "draft": Schedule(1024, (*COARSE, Phase(192, 2000, 4096, 0.4, 0.035, 0.1))),
-    "standard": Schedule(1600, (*COARSE, Phase(192, 1500, 8192, 0.4, 0.035), Phase(320, 4000, 16384, 0.3, 0.025, 0.1))),
-    "high": Schedule(2400, (*COARSE, Phase(192, 2000, 8192, 0.4, 0.035), Phase(448, 8000, 32768, 0.3, 0.02, 0.07))),
+    "draft": Schedule(1024, (*COARSE, Phase(240, 2200, 4096, 0.4, 0.04, 0.1, patch=8))),
+    "standard": Schedule(1600, (*COARSE, MIDDLE, Phase(448, 6000, 16384, 0.3, 0.028, 0.08, patch=16))),
+    "high": Schedule(
+        2400,
+        (
+            *COARSE,
+            MIDDLE,
+            Phase(400, 3000, 16384, 0.3, 0.028, patch=16),
+            Phase(640, 10000, 32768, 0.25, 0.02, 0.07, patch=16),
+        ),
+    ),
 }

@@ -1,150 +1,182 @@
 """Trains a field, coarse to fine."""
 
 import time
+from collections.abc import Callable
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from scipy import ndimage
-from torch import Tensor
 
 from plenoprop_kernels.device import Device
-from plenoprop_kernels.layout import TILE, Learning, Objective, Rates, Ray, Views, f32
+from plenoprop_kernels.layout import Ray
 from plenoprop_kernels.maths.lottery import draw_ray, tally_ray
-from plenoprop_kernels.sparse import start_learning
+from plenoprop_kernels.sparse import refresh_gaps, start_learning
 
 from ..capture.model import Solve
-from ..capture.photos import Photo, decode, in_threads
-from ..geometry import Camera, fit_within, transform
-from ..poses.setting import survey
+from ..capture.photos import Photo
+from ..geometry import Array
 from ..progress import Meter
 from ..protocol.errors import Refusal
-from .grid import misty_grid, resample
+from ..protocol.settings import Settings
+from .budget import Budget
+from .checkpoint import pack_field, unpack_field
+from .grid import Outline, misty_grid, resample
+from .interest import prop_tiles
+from .lessons import Lessons
 from .model import Field
-from .sampling import deal_tickets, fit_exposures, list_anchors, make_lottery, tile_counts
-from .schedule import Phase, Schedule
-from .views import make_views, packed
+from .objective import objective_for, rates_at, variation_for
+from .sampling import deal_tickets, fit_exposures
+from .schedule import SCHEDULES, Phase
 
-import os
-K = lambda n, d: float(os.environ.get(n, d))
-
-SHELL = K("SHELL_", 0.5)
-BOUNDED_REACH = 1.2
-NEAR = K("NEAR", 0.3)
-QUANTUM = K("Q", 1 / 64)
-PRUNE_WEIGHT = K("PRUNE", 0.06)
+QUANTUM = 1 / 64
+PRUNE_WEIGHT = 0.06
 ANCHOR_SHARE = 16  # one ray in this many goes through a sparse point
-SURROUNDINGS_INTEREST = K("INTEREST", 0.15)
-HARMONIC_RATE, HARMONIC_DECAY = K("HR", 0.4), K("HD", 0.2)  # against the colour rate
-# With no surroundings to judge by, a sheen looks like a change of exposure. It is for the harmonics to learn.
-SHEEN = 0.025
+SURROUNDINGS_INTEREST = 0.2
+SHEEN = 0.025  # with no surroundings to judge by, a sheen looks like this spread of exposure
+SMOOTHED_PER_RAY = 2  # voxels in each step
+SETTLED = 0.6  # share of a phase after which the field says which voxels are needed
 FEWEST_STEPS = 30  # in a phase, however little time is left
-EXPOSURE_EVERY, DEAL_EVERY = 20, 100
+EXPOSURE_EVERY, DEAL_EVERY, GAPS_EVERY = 20, 100, 250  # steps
+CHECKPOINT_SECONDS = 60
+
+
+@dataclass
+class Position:
+    """How far training has come."""
+
+    phase: int = 0
+    done: float = 0.0  # of that phase
+    steps: int = 0
+    seconds: float = 0.0
+    smoothed: int = 0  # the last row that total variation reached
 
 
 class Trainer:
-    def __init__(self, device: Device, photos: list[Photo], solve: Solve, schedule: Schedule, meter: Meter) -> None:
-        self.device, self.schedule, self.names = device, schedule, [photo.name for photo in photos]
-        self.masked = all(photo.masked for photo in photos)
-        self.cameras = [solve.cameras[photo.name].resized(*fit_within(photo.size, schedule.longest)) for photo in photos]
-        field_from_solve = survey(self.cameras, solve.points, self.masked).stage_from_solve
-        reach, shell = (BOUNDED_REACH, 0.0) if self.masked else (1 + SHELL, SHELL)
-        grid, places = misty_grid(device, 2 / schedule.phases[0].across, reach, shell)
-        self.field = Field(device, grid, places, field_from_solve, NEAR, {})
-        placed = [camera.moved(field_from_solve) for camera in self.cameras]
-        pictures = meter.track(in_threads(lambda photo: packed(decode(photo, schedule.longest)), photos), len(photos))
-        self.views = make_views(device, placed, pictures, torch.int32, [*map(self.field.near_distance, placed)])
-        most_rays = max(phase.rays for phase in schedule.phases)
-        anchors = list_anchors(solve, self.names, self.cameras, field_from_solve)
-        self.lottery = make_lottery(device, self.cameras, anchors, most_rays)
-        self.rays = device.zeros(most_rays, Ray.COLUMNS)
-        self.interest = torch.ones_like(self.lottery.tile_errors)
-        self.learning = start_learning(device, places)
-        self.exposures = torch.zeros_like(self.lottery.gains)
-        self.steps = 0
+    def __init__(self, device: Device, photos: list[Photo], solve: Solve, settings: Settings, meter: Meter) -> None:
+        schedule = SCHEDULES[settings.quality].on(device.torch.type)
+        self.device, self.phases, self.allowed = device, schedule.phases, settings.seconds
+        self.budget = Budget.of(device, settings.memory)
+        self.longest = self.budget.photo_size(photos, schedule.longest)
+        self.photo_bytes = self.budget.photo_bytes(photos, self.longest)
+        if self.longest < min(schedule.longest, max(max(photo.size) for photo in photos)):
+            meter.note(f"To fit the memory, the photos are shrunk to {self.longest} pixels for training.")
+        most_rays = max(phase.rays for phase in self.phases)
+        self.lessons = Lessons(device, photos, solve, settings.scene, self.longest, most_rays, meter)
+        scene = self.lessons.scene
+        self.field = Field(
+            device, *misty_grid(device, scene, 2 / self.phases[0].across), scene.field_from_solve, scene.near, {}
+        )
+        self.learning, self.rays = start_learning(device, self.field.places), device.zeros(most_rays, Ray.COLUMNS)
+        self.interest = torch.ones_like(self.lessons.lottery.tile_errors)
+        self.exposures = torch.zeros_like(self.lessons.lottery.gains)
+        self.at = Position()
 
-    def refine(self, phase: Phase) -> None:
+    def memories(self) -> dict[str, torch.Tensor]:
+        lottery = self.lessons.lottery
+        kept = {"seen": self.learning.seen, "interest": self.interest, "exposures": self.exposures}
+        return kept | {"tile_errors": lottery.tile_errors, "applied_gains": lottery.gains}
+
+    def checkpoint(self) -> dict[str, Array]:
+        """RMSProp's moments are left out: they are learnt again in a few steps."""
+        memories = {name: tensor.cpu().numpy() for name, tensor in self.memories().items()}
+        return (
+            pack_field(self.field)
+            | memories
+            | {"position": np.array(astuple(self.at)), "longest": np.array(self.longest)}
+        )
+
+    def resume(self, arrays: dict[str, Array]) -> bool:
+        """False where the free memory has since changed the photos' size, and with it the tiles."""
+        if arrays["longest"] != self.longest:
+            return False
+        self.field = unpack_field(self.device, arrays)
+        self.learning = start_learning(self.device, self.field.places)
+        for name, tensor in self.memories().items():
+            tensor.copy_(torch.from_numpy(arrays[name]))
+        phase, done, steps, seconds, smoothed = arrays["position"].tolist()
+        self.at = Position(int(phase), done, int(steps), seconds, int(smoothed))
+        return True
+
+    def refine(self, phase: Phase, meter: Meter) -> None:
+        """Prune, and subdivide as far as the phase, a pixel's footprint and the memory allow."""
         field = self.field
+        if self.lessons.scene.kind == "360" and self.at.phase >= 2:
+            shown = torch.from_numpy(prop_tiles(field, self.lessons.cameras))
+            self.interest[:] = torch.where(shown, 1, SURROUNDINGS_INTEREST)
         needed = field.places[self.learning.seen > 1 + 254 * PRUNE_WEIGHT]
         if not len(needed):
             raise Refusal("Training found nothing that the photos agree on. Check their masks and poses.")
         del self.learning
-        field.grid, field.places = resample(self.device, field.grid, needed, 2 / phase.across)
+        outline, wanted = Outline.round(field.grid, needed), max(2 / phase.across, self.lessons.scene.pixel)
+        affordable = float(field.grid.voxel) * self.budget.finest_ratio(*outline.sizes(), self.photo_bytes)
+        if affordable > wanted and phase is self.phases[-1]:
+            meter.note(f"To fit the memory, the field is {2 / affordable:.0f} voxels across and not {2 / wanted:.0f}.")
+        field.grid, field.places = resample(self.device, field.grid, outline, max(wanted, affordable))
         self.learning = start_learning(self.device, field.places)
 
-    def find_interest(self) -> Tensor:
-        """Per tile: 1 on and round the prop, and less on its surroundings."""
-        field = self.field
-        coarse = [Camera(c.lens.cropped(0, 0, *(TILE * n for n in tile_counts(c))), c.pose).resized(*tile_counts(c)) for c in self.cameras]
-        hits = [field.hits(camera) for camera in coarse]
-        cloud = np.concatenate([picture.reshape(-1, 3) for picture in hits])
-        setting = survey([camera.moved(field.field_from_solve) for camera in self.cameras], cloud[np.isfinite(cloud[:, 0])], False)
-        shares = []
-        for picture in hits:
-            points = transform(setting.stage_from_solve, picture)
-            prop = (np.linalg.norm(points, axis=2) < 1) & setting.clear_of_supports(points, float(field.grid.voxel))
-            shares.append(np.where(ndimage.maximum_filter(prop, 3), 1, SURROUNDINGS_INTEREST).ravel())
-        return torch.from_numpy(np.concatenate(shares)).float().to(self.device.torch)
+    def stepper(self, phase: Phase) -> Callable[[], None]:
+        """One step of a phase, with all that it needs bound to the device once."""
+        device, at, lessons, count = self.device, self.at, self.lessons, phase.rays
+        rays, rows = self.rays[:count], len(self.field.places) - 1
+        grid, learning, views, lottery, bound_rays = map(
+            device.bind, (self.field.grid, self.learning, lessons.views, lessons.lottery, rays)
+        )
+        objective = objective_for(grid, at.phase >= 2)
+        smoothed = min(int(SMOOTHED_PER_RAY * count), rows)
+        variation = variation_for(grid, count / smoothed)
+        anchored = count // ANCHOR_SHARE if len(lessons.lottery.anchors) else 0
+        deal_tickets(lessons.lottery, self.interest, 0.5)
 
-    def step(self, bound: tuple[Any, ...], rays: Tensor, density_rate: float, colour_rate: float) -> None:
-        (grid, learning, views, lottery, bound_rays), device, count = bound, self.device, len(rays)
-        objective = Objective(f32(K("HUBER", 1)), f32(K("DIST", 0.015)), f32(K("ANCHOR", 0.05)), f32(K("AREACH", 2) * grid.voxel))
-        rates = Rates(*map(f32, (density_rate, colour_rate, colour_rate * HARMONIC_RATE, colour_rate * HARMONIC_DECAY)))
-        anchored = count // ANCHOR_SHARE if len(self.lottery.anchors) else 0
-        if self.steps % DEAL_EVERY == 0:
-            deal_tickets(self.lottery, self.interest, self.steps * 0.618034 % 1)
-        self.steps += 1
-        device.each(draw_ray, count, count, anchored, self.steps, views, lottery, bound_rays)
-        device.learn(grid, learning, objective, QUANTUM, rays)
-        device.each(tally_ray, count, lottery, bound_rays)
-        device.descend(grid, learning, rates)
-        if self.steps % EXPOSURE_EVERY == 0:
-            fit_exposures(self.lottery, self.exposures, SHEEN if self.masked else 0)
+        def step() -> None:
+            at.steps += 1
+            device.each(draw_ray, count, count, anchored, phase.patch, at.steps, views, lottery, bound_rays)
+            device.learn(grid, learning, objective, QUANTUM, rays)
+            device.each(tally_ray, count, lottery, bound_rays)
+            first = at.smoothed if at.smoothed < rows else 0
+            at.smoothed = min(first + smoothed, rows)
+            device.smooth(grid, learning, variation, first + 1, at.smoothed - first)
+            device.descend(grid, learning, rates_at(phase, at.done, grid))
+            if at.steps % (EXPOSURE_EVERY * min(phase.patch, 5)) == 0:
+                fit_exposures(lessons.lottery, self.exposures, SHEEN if lessons.cut_out else 0)
+            if at.steps % DEAL_EVERY == 0:
+                deal_tickets(lessons.lottery, self.interest, at.steps * 0.00618034 % 1)
+            if at.steps % GAPS_EVERY == 0:
+                refresh_gaps(self.field.grid)
 
-    def bind(self, rays: Tensor) -> tuple[Any, ...]:
-        return tuple(map(self.device.bind, (self.field.grid, self.learning, self.views, self.lottery, rays)))
+        return step
 
-    def fit(self, rays: Tensor) -> float:
-        """PSNR of the last step's rays, which lean towards the worst pixels."""
-        error = rays[:, Ray.COLOUR : Ray.COLOUR + 3] - rays[:, Ray.WANTED : Ray.WANTED + 3]
-        return float(-10 * error.square().mean().log10())
+    def compile(self) -> None:
+        self.stepper(Phase(0, 1, 64, 0, 0))()
+        self.field.hits(self.lessons.cameras[0].resized(2, 2))
 
-    def run(self, phase: Phase, meter: Meter, deadline: float | None = None) -> None:
-        rays, began, steps, done, watching = self.rays[: phase.rays], time.monotonic(), 0, 0.0, False
-        bound = self.bind(rays)
-        while done < 1:
-            if done > 0.6 and not watching:  # only the settled field says which voxels are needed
-                self.learning.seen.zero_()
-                watching = True
-            self.step(bound, rays, phase.density_rate * phase.fade**done, phase.colour_rate * phase.fade**done)
-            steps += 1
-            done = steps / phase.steps
-            if deadline:
-                done = min(steps / FEWEST_STEPS, (time.monotonic() - began) / max(deadline - began, 1e-9))
-            if steps % 10 == 0:
-                meter.advance(done)
-
-    def train(self, seconds: float, meter: Meter) -> dict[str, Any]:
-        """Run the schedule, within `seconds` if that is not 0. Returns facts for the report."""
-        began = time.monotonic()
-        meter.part(0, 0, "compiling kernels")
-        self.step(self.bind(self.rays[:64]), self.rays[:64], 0, 0)
-        self.field.hits(self.cameras[0].resized(2, 2))
-        compiled = meter.began = time.monotonic()
-        phases = self.schedule.phases
-        shares = np.cumsum([0, *(phase.cost for phase in phases)]) / sum(phase.cost for phase in phases)
-        for number, phase in enumerate(phases):
-            part = meter.part(shares[number], shares[number + 1], f"{phase.across} voxels across")
-            if number >= 2 and not self.masked:
-                self.interest = self.find_interest()
-            if number:
-                self.refine(phase)
-            self.run(phase, part, compiled + seconds * shares[number + 1] if seconds else None)
-            if K("V", 0): print(phase, len(self.field.places), self.rays[:phase.rays, Ray.KEPT].mean(), time.monotonic() - compiled, self.fit(self.rays[:phase.rays]), self.exposures.std(), (self.interest == 1).float().mean())
-        self.field.gains = dict(zip(self.names, self.lottery.gains.tolist(), strict=True))
-        return {
-            "voxels": len(self.field.places) - 1,
-            "steps": self.steps,
-            "compiling_seconds": round(compiled - began, 2),
-            "training_seconds": round(time.monotonic() - compiled, 2),
+    def train(self, meter: Meter, save: Callable[[dict[str, Array]], None] = lambda checkpoint: None) -> dict[str, Any]:
+        """Run the rest of the schedule, and `save` a checkpoint now and then. Returns facts for the report."""
+        at, costs = self.at, np.cumsum([0, *(phase.cost for phase in self.phases)])
+        shares, began, saved = costs / costs[-1], time.monotonic() - at.seconds, at.seconds
+        meter.began = began
+        while at.phase < len(self.phases):
+            phase, deadline = self.phases[at.phase], self.allowed * shares[at.phase + 1]
+            part = meter.part(shares[at.phase], shares[at.phase + 1], f"phase {at.phase + 1} of {len(self.phases)}")
+            if at.phase and not at.done:
+                self.refine(phase, meter)
+            step, at.seconds = self.stepper(phase), time.monotonic() - began
+            while at.done < 1:
+                step()
+                before, spent, at.seconds = at.done, time.monotonic() - began - at.seconds, time.monotonic() - began
+                timed = (1 - before) * spent / max(deadline - at.seconds + spent, 1e-9)
+                at.done += min(timed + 1e-9, 1 / FEWEST_STEPS) if self.allowed else 1 / phase.steps
+                if before <= SETTLED < at.done:
+                    self.learning.seen.zero_()
+                part.advance(at.done)
+                if at.seconds > saved + CHECKPOINT_SECONDS and at.done < 1:
+                    save(self.checkpoint())
+                    saved = at.seconds
+            del step  # it holds the grid that refining frees
+            at.phase, at.done = at.phase + 1, 0.0
+        self.field.gains = dict(zip(self.lessons.names, self.lessons.lottery.gains.tolist(), strict=True))
+        facts = {"scene": self.lessons.scene.kind, "voxels": len(self.field.places) - 1, "steps": at.steps}
+        return facts | {
+            "voxels_across": round(2 / float(self.field.grid.voxel)),
+            "training_seconds": round(at.seconds, 2),
         }

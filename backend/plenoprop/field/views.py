@@ -14,6 +14,8 @@ from ..geometry import Array, Camera
 
 
 def camera_row(camera: Camera, near: float = 0.0) -> Array:
+    """Its rays start at the share `near` of its distance from the origin."""
+    near *= float(np.linalg.norm(camera.position))
     lens, columns, row = camera.lens, layout.Camera, np.zeros(layout.Camera.COLUMNS, np.float32)
     row[columns.RIGHT : columns.POSITION + 3] = camera.pose[:3].T.ravel()
     row[columns.FX : columns.CY + 1] = lens.fx, lens.fy, lens.cx, lens.cy
@@ -28,11 +30,11 @@ def packed(picture: Array) -> Tensor:
 
 
 def make_views(
-    device: Device, cameras: list[Camera], pictures: Iterable[Tensor], dtype: torch.dtype, nears: list[float] | None = None
+    device: Device, cameras: list[Camera], pictures: Iterable[Tensor], dtype: torch.dtype, near: float = 0.0
 ) -> Views:
     starts = np.cumsum([0, *(camera.lens.width * camera.lens.height for camera in cameras)], dtype=np.int64)
     pixels = device.zeros(int(starts[-1]), dtype=dtype)
     for number, picture in enumerate(pictures):
         pixels[starts[number] : starts[number + 1]] = picture.flatten()
-    rows = np.stack(list(map(camera_row, cameras, nears or [0.0] * len(cameras))))
+    rows = np.stack([camera_row(camera, near) for camera in cameras])
     return Views(torch.from_numpy(rows).to(device.torch), torch.from_numpy(starts).to(device.torch), pixels)

@@ -33,10 +33,18 @@ def write_cameras(path: Path, capture: Capture, solve: Solve, held_out: set[str]
         lens = camera.lens
         frame: dict[str, Any] = {"file_path": linked(photo.path), "label": labels[photo.name]}
         frame |= {"mask_path": linked(photo.mask)} if photo.mask else {}
-        frame |= {"held_out": photo.name in held_out, "w": lens.width, "h": lens.height, "fl_x": lens.fx, "fl_y": lens.fy}
+        frame |= {
+            "held_out": photo.name in held_out,
+            "w": lens.width,
+            "h": lens.height,
+            "fl_x": lens.fx,
+            "fl_y": lens.fy,
+        }
         frame |= {term: getattr(lens, term) for term in ("cx", "cy", "k1", "k2", "k3", "p1", "p2")}
         frames.append(frame | {"transform_matrix": (camera.pose @ OPENGL_FROM_OPENCV).tolist()})
-    write_json(path, {"camera_model": "OPENCV", "upright_photos": True, "ply_file_path": "points.ply", "frames": frames})
+    write_json(
+        path, {"camera_model": "OPENCV", "upright_photos": True, "ply_file_path": "points.ply", "frames": frames}
+    )
 
 
 def write_points(path: Path, solve: Solve, world_from_solve: Array) -> None:
@@ -49,7 +57,9 @@ def write_points(path: Path, solve: Solve, world_from_solve: Array) -> None:
 
 def write_surface(path: Path, surface: Surface, world_from_solve: Array) -> None:
     with replacing(path) as stream:
-        trimesh.Trimesh(transform(world_from_solve, surface.vertices), surface.faces, process=False).export(stream, "ply")
+        trimesh.Trimesh(transform(world_from_solve, surface.vertices), surface.faces, process=False).export(
+            stream, "ply"
+        )
 
 
 def write_prop(path: Path, asset: Asset, world_from_solve: Array) -> None:
@@ -64,5 +74,7 @@ def write_prop(path: Path, asset: Asset, world_from_solve: Array) -> None:
         visual=trimesh.visual.TextureVisuals(uv=mesh.uvs, material=material),
         process=False,
     )
+    scene = trimesh.Scene()
+    scene.add_geometry(prop, node_name="prop", geom_name="prop")
     with replacing(path) as stream:
-        stream.write(trimesh.exchange.gltf.export_glb(trimesh.Scene({"prop": prop}), include_normals=True))
+        stream.write(trimesh.exchange.gltf.export_glb(scene, include_normals=True))

@@ -41,7 +41,9 @@ def write_json(path: Path, value: Any) -> None:
 def make_output(folder: Path, inputs: list[Path]) -> None:
     for source in inputs:
         if folder.is_relative_to(source):
-            raise Refusal(f"{folder} lies within the capture {source}, which is never written to. Choose another folder.")
+            raise Refusal(
+                f"{folder} lies within the capture {source}, which is never written to. Choose another folder."
+            )
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -73,7 +75,9 @@ class JobFolder:
         if self.description() is None:
             for name in (files.JOB, files.STAGES, *files.PUBLIC):
                 if (self.path / name).exists():
-                    raise Refusal(f"{self.path} holds a {name} that Plenoprop did not make. Choose another output folder.")
+                    raise Refusal(
+                        f"{self.path} holds a {name} that Plenoprop did not make. Choose another output folder."
+                    )
         make_output(self.path, inputs)
         job = {"plenoprop_format": files.JOB_FORMAT, "inputs": list(map(str, inputs))}
         if self.description() is None:
@@ -86,10 +90,21 @@ class JobFolder:
             write_json(self.path / files.JOB, job)
             yield
 
+    def report(self, solve_key: str) -> dict[str, Any]:
+        """The folder's report, if it is about these very cameras."""
+        try:
+            report = json.loads((self.path / files.REPORT).read_bytes())
+        except (OSError, ValueError):
+            return {}
+        return report if report.get("solve_key") == solve_key else {}
+
     def store(self, stage: str, key: str, arrays: dict[str, Array], facts: dict[str, Any]) -> None:
         entries: dict[str, Any] = {"key": key, "facts": json.dumps(facts), **arrays}
         with replacing(self.path / files.STAGES / f"{stage}.npz") as stream:
             np.savez(stream, allow_pickle=False, **entries)
+
+    def discard(self, stage: str) -> None:
+        (self.path / files.STAGES / f"{stage}.npz").unlink(missing_ok=True)
 
     def recall(self, stage: str, key: str | None = None) -> tuple[dict[str, Array], dict[str, Any]] | None:
         """A stage's arrays and facts, if they are whole and were made from the inputs that `key` stands for."""

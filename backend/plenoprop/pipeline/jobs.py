@@ -2,15 +2,17 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..protocol.errors import Refusal
 from ..protocol.events import Event, Listener
-from ..protocol.settings import Settings
+from ..protocol.settings import RenderSettings, Settings
+
+if TYPE_CHECKING:
+    from ..field.module import FieldModule
 
 Place = str | PathLike[str]
-DEFAULTS = Settings()
-VIEWS = ("held-out", "orbit")
+DEFAULTS, RENDER_DEFAULTS = Settings(), RenderSettings()
 
 
 def unheard(event: Event) -> None:
@@ -34,28 +36,40 @@ def run_job(goal: str, capture: Place, out: Place, settings: Settings, listener:
         return run(goal, read, folder, settings, listener)
 
 
-def solve_poses(capture: Place, out: Place, settings: Settings = DEFAULTS, listener: Listener = unheard) -> dict[str, Any]:
+def solve_poses(
+    capture: Place, out: Place, settings: Settings = DEFAULTS, listener: Listener = unheard
+) -> dict[str, Any]:
     """Write the cameras and the sparse cloud to `out`, and return the report."""
     return run_job("poses", capture, out, settings, listener)
 
 
-def train_field(capture: Place, out: Place, settings: Settings = DEFAULTS, listener: Listener = unheard) -> dict[str, Any]:
+def train_field(
+    capture: Place, out: Place, settings: Settings = DEFAULTS, listener: Listener = unheard
+) -> dict[str, Any]:
     """As `solve_poses`, and train the field, which `render_views` can then show."""
     return run_job("train", capture, out, settings, listener)
 
 
-def reconstruct(capture: Place, out: Place, settings: Settings = DEFAULTS, listener: Listener = unheard) -> dict[str, Any]:
+def reconstruct(
+    capture: Place, out: Place, settings: Settings = DEFAULTS, listener: Listener = unheard
+) -> dict[str, Any]:
     """Turn a capture into a textured prop in `out`, and return the report. Raises Refusal on bad input."""
     return run_job("reconstruct", capture, out, settings, listener)
 
 
 def render_views(
-    job: Place, folder: Place, views: str = "held-out", device: str = "auto", listener: Listener = unheard
+    source: Place, target: Place, settings: RenderSettings = RENDER_DEFAULTS, listener: Listener = unheard
 ) -> list[Path]:
-    """Render a job's field from its held-out cameras or on an orbit, and return the PNG files."""
-    if views not in VIEWS:
-        raise Refusal(f"The views must be {' or '.join(VIEWS)}, not {views!r}.")
-    from .folder import JobFolder
-    from .rendering import render_job
+    """Render a job's field, or an svox2 checkpoint, into a folder or an .mp4 file. Returns the files written."""
+    from .rendering import render
 
-    return render_job(JobFolder(located(job)), located(folder), views, device, listener)
+    return render(located(source), located(target), settings, listener)
+
+
+def load_field(source: Place, device: str = "auto", scene_scale: float = RENDER_DEFAULTS.scene_scale) -> "FieldModule":
+    """A job's field, or an svox2 checkpoint, as a PyTorch module that renders rays."""
+    from ..field.module import FieldModule
+    from .sources import open_source
+
+    opened = open_source(located(source), device, scene_scale, unheard)
+    return FieldModule(opened.field, opened.world_from_solve)

@@ -24,6 +24,7 @@ def unpack_cameras(arrays: dict[str, Array]) -> dict[str, Camera]:
 def pack_solve(solve: Solve) -> dict[str, Array]:
     sightings = [solve.sightings.get(name, np.zeros(0, np.int32)) for name in solve.cameras]
     return pack_cameras(solve.cameras) | {
+        "nearest": np.array(solve.nearest or 0.0),
         "points": solve.points,
         "colours": solve.colours,
         "sightings": np.concatenate(sightings),
@@ -34,4 +35,4 @@ def pack_solve(solve: Solve) -> dict[str, Array]:
 def unpack_solve(arrays: dict[str, Array]) -> Solve:
     cameras = unpack_cameras(arrays)
     sightings = dict(zip(cameras, np.split(arrays["sightings"], arrays["sighting_ends"][:-1]), strict=True))
-    return Solve(cameras, arrays["points"], arrays["colours"], sightings)
+    return Solve(cameras, arrays["points"], arrays["colours"], sightings, float(arrays["nearest"]) or None)

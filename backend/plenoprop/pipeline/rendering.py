@@ -1,39 +1,94 @@
-"""Pictures of a job's field."""
+"""Pictures and videos of a field."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import av
 import numpy as np
 from PIL import Image
 
 from ..capture.model import unique_labels
-from ..field.checkpoint import unpack_field
+from ..capture.transforms import read_cameras
+from ..field.model import Layers
 from ..field.orbit import orbit
+from ..geometry import Array, Camera, scale_of
 from ..progress import Meter
 from ..protocol.errors import Refusal
 from ..protocol.events import Listener
-from .folder import JobFolder, make_output, replacing
-from .records import unpack_cameras
-from .stages import choose_device
+from ..protocol.settings import RenderSettings
+from .folder import make_output, replacing
+from .sources import Source, open_source
+
+FRAME_RATE = 30
 
 
-def render_job(job: JobFolder, target: Path, views: str, device_name: str, listener: Listener) -> list[Path]:
-    description = job.description()
-    record = description and job.recall("field")
-    if not description or not record:
-        raise Refusal(f"{job.path} holds no trained field. Give the output folder of `plenoprop train` or `reconstruct`.")
-    arrays, facts = record
-    posed = unpack_cameras(arrays)
-    if views == "orbit":
-        path = orbit(list(posed.values()), arrays["field_from_solve"])
-        cameras = {f"orbit_{number:03}": camera for number, camera in enumerate(path)}
-    else:
-        cameras = {label: posed[name] for name, label in unique_labels(facts["held_out"]).items()}
-    if not cameras:
-        raise Refusal(f"No photo was held out of {job.path}. Train it with --holdout 8, or render the orbit.")
-    make_output(target, [Path(folder) for folder in description["inputs"]])
-    field, written = unpack_field(choose_device(device_name, listener), arrays), []
-    for label, camera in Meter(listener, "render").track(cameras.items(), len(cameras)):
-        written.append(target / f"{label}.png")
-        with replacing(written[-1]) as stream:
-            Image.fromarray((field.picture(camera) * 255).round().astype(np.uint8)).save(stream, "PNG", compress_level=2)
-    return written
+def choose_cameras(source: Source, settings: RenderSettings) -> dict[str, Camera]:
+    """By the names of their files, in the solve's frame."""
+    views, field = settings.views, source.field
+    if views in ("orbit", "spiral"):
+        forward = bool(field.grid.space.depth)
+        path = orbit(list(source.cameras.values()), field.field_from_solve, forward, settings.frames, views == "spiral")
+        return {f"{views}_{number:04}": camera for number, camera in enumerate(path)}
+    if views == "held-out":
+        if not source.held_out:
+            raise Refusal("No photo was held out of this field. Train it with --holdout 8, or choose other --views.")
+        return {label: source.cameras[name] for name, label in unique_labels(source.held_out).items()}
+    if not (file := Path(views).expanduser()).is_file():
+        raise Refusal(
+            f"The views must be held-out, orbit, spiral or a transforms.json file, and {file} does not exist."
+        )
+    (given, photo_folders), solve_from_world = read_cameras(file), np.linalg.inv(source.world_from_solve)
+    source.inputs += photo_folders  # renderings take their photos' names
+    return {label: given[name].moved(solve_from_world) for name, label in unique_labels(list(given)).items()}
+
+
+def as_bytes(values: Array) -> Array:
+    return (values.clip(0, 1) * 255).round().astype(np.uint8)
+
+
+def write_pictures(folder: Path, label: str, layers: Layers, settings: RenderSettings, scale: float) -> Iterator[Path]:
+    """Depth and alpha have folders of their own, where no photo's name can collide with theirs."""
+    pictures = {folder / f"{label}.png": as_bytes(layers.colour)}
+    if settings.alpha:
+        pictures[folder / "alpha" / f"{label}.png"] = as_bytes(layers.alpha)
+    if settings.depth:
+        pictures[folder / "depth" / f"{label}.tiff"] = (layers.depth * scale).astype(np.float32)
+    for path, picture in pictures.items():
+        path.parent.mkdir(exist_ok=True)
+        with replacing(path) as stream:
+            Image.fromarray(picture).save(stream, path.suffix[1:], compress_level=2)
+        yield path
+
+
+def write_video(path: Path, frames: Iterable[Array], width: int, height: int) -> None:
+    with replacing(path) as stream, av.open(stream, "w", format="mp4") as container:
+        video = container.add_stream("libx264", FRAME_RATE, options={"crf": "18"})
+        video.width, video.height, video.pix_fmt = width - width % 2, height - height % 2, "yuv420p"
+        video.codec_context.colorspace = 5  # BT.601, as the conversion uses; players guess otherwise for large frames
+        for frame in frames:
+            even = np.ascontiguousarray(as_bytes(frame)[: video.height, : video.width])
+            container.mux(video.encode(av.VideoFrame.from_ndarray(even, "rgb24")))
+        container.mux(video.encode())
+
+
+def render(path: Path, target: Path, settings: RenderSettings, listener: Listener) -> list[Path]:
+    source = open_source(path, settings.device, settings.scene_scale, listener)
+    cameras, field = (
+        choose_cameras(source, settings),
+        source.field.foreground() if settings.foreground else source.field,
+    )
+    rendered = Meter(listener, "render").track(map(field.layers, cameras.values()), len(cameras))
+    if target.suffix.lower() == ".mp4":
+        sizes = {(camera.lens.width, camera.lens.height) for camera in cameras.values()}
+        if len(sizes) > 1 or settings.depth or settings.alpha:
+            raise Refusal("A video holds colour alone, at one size. Give a folder for depth, alpha or mixed sizes.")
+        make_output(target.parent, source.inputs)
+        write_video(target, (layers.colour for layers in rendered), *sizes.pop())
+        return [target]
+    make_output(target, source.inputs)
+    scale = scale_of(source.world_from_solve)
+    return [
+        file
+        for layers, label in zip(rendered, cameras, strict=True)
+        for file in write_pictures(target, label, layers, settings, scale)
+    ]

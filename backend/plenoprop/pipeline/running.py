@@ -1,8 +1,6 @@
 """A job from start to end."""
 
-import json
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,13 +23,17 @@ def run(goal: str, capture: Capture, folder: JobFolder, settings: Settings, list
     device = choose_device("cpu" if goal == "poses" else settings.device, listener)
     stages, out, keep_scale = Stages(capture, settings, folder, device, listener), folder.path, bool(capture.solve)
     solve = stages.solve
-    unposed = {photo.name: "it shares too little with the others" for photo in capture.photos if photo.name not in solve.cameras}
+    unposed = {
+        photo.name: "it shares too little with the others"
+        for photo in capture.photos
+        if photo.name not in solve.cameras
+    }
     cautions = describe_losses(capture.left_out | unposed)
     for caution in cautions:
         Meter(listener).caution(caution)
     if goal != "poses":
         stages.field  # noqa: B018
-    earlier = earlier_report(out, stages.keys["poses"])
+    earlier = folder.report(stages.keys["poses"])
     if goal == "reconstruct":
         asset, world_from_solve = stages.asset, world_of_surface(stages.surface, keep_scale)
         (out / files.REPORT).unlink(missing_ok=True)
@@ -63,14 +65,7 @@ def run(goal: str, capture: Capture, folder: JobFolder, settings: Settings, list
 def describe_losses(left_out: dict[str, str]) -> list[str]:
     lines = [f"{name} was left out: {reason}." for name, reason in left_out.items()]
     if len(lines) > NAMED_AT_MOST:
-        lines[NAMED_AT_MOST - 1 :] = [f"{len(lines) - NAMED_AT_MOST + 1} more were left out; {files.REPORT} names them."]
+        lines[NAMED_AT_MOST - 1 :] = [
+            f"{len(lines) - NAMED_AT_MOST + 1} more were left out; {files.REPORT} names them."
+        ]
     return lines
-
-
-def earlier_report(out: Path, solve_key: str) -> dict[str, Any]:
-    """The folder's report, if it is about these very cameras."""
-    try:
-        report = json.loads((out / files.REPORT).read_bytes())
-    except (OSError, ValueError):
-        return {}
-    return report if report.get("solve_key") == solve_key else {}

@@ -16,7 +16,6 @@ from ..capture.model import Capture, Solve
 from ..capture.photos import Photo
 from ..field.checkpoint import pack_field, unpack_field
 from ..field.model import Field
-from ..field.schedule import SCHEDULES
 from ..field.training import Trainer
 from ..geometry import Array
 from ..poses.posing import pose_capture
@@ -31,7 +30,8 @@ from .records import pack_cameras, pack_solve, unpack_solve
 
 Record = tuple[dict[str, Array], dict[str, Any]]  # arrays, and facts for the report
 FEWEST_TRAINING_PHOTOS = 4
-SCORED_VIEWS = 4
+SCORED_VIEWS, SCORED_PIXELS = 4, 1024
+UNFINISHED = "training"
 
 
 def choose_device(name: str, listener: Listener) -> Device:
@@ -44,10 +44,19 @@ def choose_device(name: str, listener: Listener) -> Device:
 
 
 class Stages:
-    def __init__(self, capture: Capture, settings: Settings, folder: JobFolder, device: Device, listener: Listener) -> None:
-        self.capture, self.settings, self.folder, self.device, self.listener = capture, settings, folder, device, listener
+    def __init__(
+        self, capture: Capture, settings: Settings, folder: JobFolder, device: Device, listener: Listener
+    ) -> None:
+        self.capture, self.settings, self.folder, self.device, self.listener = (
+            capture,
+            settings,
+            folder,
+            device,
+            listener,
+        )
         poses = key_of(version("plenoprop"), capture.fingerprint())
-        field = key_of(poses, settings.quality, float(settings.seconds), sorted(capture.held_out(settings.holdout)))
+        training = settings.quality, settings.scene, float(settings.seconds), float(settings.memory)
+        field = key_of(poses, training, sorted(capture.held_out(settings.holdout)))
         self.keys = {"poses": poses, "field": field, "surface": field, "asset": key_of(field, settings.triangles)}
         self.facts: dict[str, dict[str, Any]] = {}
 
@@ -59,7 +68,9 @@ class Stages:
             facts["seconds"] = round(time.monotonic() - meter.began, 2)
             self.folder.store(stage, self.keys[stage], arrays, facts)
         meter.advance(1, "unchanged" if record else f"{facts['seconds']:.0f} s")
-        self.facts[stage] = facts | {"reused": bool(record)}
+        self.facts[stage] = {name: fact for name, fact in facts.items() if name != "solve_key"} | {
+            "reused": bool(record)
+        }
         return arrays
 
     def posed(self, held_out: bool) -> list[Photo]:
@@ -70,34 +81,55 @@ class Stages:
     def solve(self) -> Solve:
         def compute(meter: Meter) -> Record:
             solve = pose_capture(self.capture, meter)
-            facts = {"posed": len(solve.cameras), "points": len(solve.points), "reprojection_error": solve.reprojection_error}
+            facts = {
+                "posed": len(solve.cameras),
+                "points": len(solve.points),
+                "reprojection_error": solve.reprojection_error,
+            }
             return pack_solve(solve), facts
 
         return unpack_solve(self.run("poses", compute))
 
     @cached_property
     def field(self) -> Field:
-        photos, held, schedule = self.posed(held_out=False), self.posed(held_out=True), SCHEDULES[self.settings.quality]
+        photos, held = self.posed(held_out=False), self.posed(held_out=True)
         if len(photos) < FEWEST_TRAINING_PHOTOS:
             raise Refusal(f"Too few photos are left to train on: {len(photos)}. Hold fewer out, or take more.")
 
         def compute(meter: Meter) -> Record:
-            trainer = Trainer(self.device, photos, self.solve, schedule, meter.part(0, 0, "reading photos"))
-            facts: dict[str, Any] = {"device": self.device.description, "held_out": [photo.name for photo in held]}
-            facts |= trainer.train(self.settings.seconds, Meter(self.listener, "field", high=0.98))
+            field, facts = self.train(photos, meter)
+            facts |= {"device": self.device.description, "held_out": [photo.name for photo in held]}
             if scored := held[:: -(-len(held) // SCORED_VIEWS) or 1]:
-                scores = {p.name: field_psnr(trainer.field, p, self.solve.cameras[p.name], schedule.longest) for p in scored}
+                scores = {p.name: field_psnr(field, p, self.solve.cameras[p.name], SCORED_PIXELS) for p in scored}
                 facts["held_out_psnr"] = {name: round(score, 2) for name, score in scores.items()}
-            return pack_field(trainer.field) | pack_cameras(self.solve.cameras), facts
+            return pack_field(field) | pack_cameras(self.solve.cameras), facts | {"solve_key": self.keys["poses"]}
 
-        return unpack_field(self.device, self.run("field", compute))
+        arrays = self.run("field", compute)
+        self.folder.discard(UNFINISHED)
+        return unpack_field(self.device, arrays)
+
+    def train(self, photos: list[Photo], meter: Meter) -> tuple[Field, dict[str, Any]]:
+        key = self.keys["field"]
+        trainer = Trainer(self.device, photos, self.solve, self.settings, meter.part(0, 0, "reading photos"))
+        loaded = time.monotonic()
+        meter.part(0, 0, "compiling kernels")
+        trainer.compile()
+        facts = {
+            "loading_seconds": round(loaded - meter.began, 2),
+            "compiling_seconds": round(time.monotonic() - loaded, 2),
+        }
+        if (checkpoint := self.folder.recall(UNFINISHED, key)) and trainer.resume(checkpoint[0]):
+            meter.note(f"Resuming training from step {trainer.at.steps:,}.")
+        del checkpoint
+        facts |= trainer.train(meter, lambda arrays: self.folder.store(UNFINISHED, key, arrays, {}))
+        return trainer.field, facts
 
     @cached_property
     def surface(self) -> Surface:
         field, cameras = self.field, [self.solve.cameras[photo.name] for photo in self.posed(held_out=False)]
 
         def compute(meter: Meter) -> Record:
-            surface = extract_surface(field, cameras, meter)
+            surface = extract_surface(field, cameras, self.solve.points, meter)
             return {name: np.asarray(value) for name, value in vars(surface).items()}, {"triangles": len(surface.faces)}
 
         arrays = self.run("surface", compute)

@@ -25,13 +25,12 @@ def stands_still(first: Array, second: Array) -> bool:
     if near.sum() < FEWEST_STILL_MATCHES:
         return False
     rigid = first[near][np.linalg.norm(shifts[near] - np.median(shifts[near], 0), axis=1) < RIGID]
-    return len(rigid) >= max(FEWEST_STILL_MATCHES, near.sum() / 2) and np.linalg.norm(rigid.std(0)) > 0.15
+    return len(rigid) >= max(FEWEST_STILL_MATCHES, near.sum() / 2) and bool(np.linalg.norm(rigid.std(0)) > 0.15)
 
 
 def check_background(still_pairs: list[tuple[int, int]], photos: int) -> None:
     """Before a still background every photo is posed, with little error and quite wrongly."""
     partners = np.bincount(np.array(still_pairs, int).ravel(), minlength=photos)
-    print("STILL", np.sort(partners))
     if (partners >= FEWEST_STILL_PARTNERS).mean() > 1 / 3:
         raise Refusal(
             "The background stays still from photo to photo, as behind a turntable, so the poses would be wrong. "

@@ -59,8 +59,9 @@ def _extract(photos: list[Photo], recipe: Recipe, options: pycolmap.FeatureExtra
         pictures = list(in_threads(save, range(len(photos))))
         pycolmap.extract_features(folder / "db", folder, names, extraction_options=options, device=pycolmap.Device.cpu)
         with pycolmap.Database.open(folder / "db") as database:
+            keys = {image.name: image.image_id for image in database.read_all_images()}
             for name, picture in zip(names, pictures, strict=True):
-                key = database.read_image_with_name(name).image_id
+                key = keys[name]
                 marks, descriptors = database.read_keypoints(key).reshape(-1, 6), database.read_descriptors(key).data
                 height, width = picture.shape[:2]
                 under = picture[marks[:, 1].astype(int).clip(0, height - 1), marks[:, 0].astype(int).clip(0, width - 1)]

@@ -63,7 +63,9 @@ def meeting_point(cameras: list[Camera], aimed: Array) -> Array:
     across, weights = np.eye(3) - axes[:, :, None] * axes[:, None], np.ones(len(cameras))
     for _ in range(8):
         weighted = across * (weights / weights.sum())[:, None, None]
-        centre = np.linalg.solve(weighted.sum(0) + trust * np.eye(3), np.einsum("nij,nj->i", weighted, eyes) + trust * guess)
+        centre = np.linalg.solve(
+            weighted.sum(0) + trust * np.eye(3), np.einsum("nij,nj->i", weighted, eyes) + trust * guess
+        )
         misses = np.linalg.norm(np.einsum("nij,nj->ni", across, centre - eyes), axis=1)
         weights = 1 / (misses + np.median(misses) + 1e-12)
     return centre
@@ -106,15 +108,16 @@ def tightened(setting: Setting, points: Array) -> Setting:
     if len(clump) < 100:
         return setting
     if setting.floor:  # plain parts have no points, but the prop reaches the floor, and about as far above the aim
-        clump = np.vstack([clump, np.outer([1, -1], [0, 0, setting.floor.point[2]])])
+        ground = setting.floor.point[2]
+        feet = clump[clump[:, 2] < ground + 3 * LINK] * [1, 1, 0] + [0, 0, ground]
+        clump = np.vstack([clump, feet, [[0, 0, ground], [0, 0, -ground]]])
     centre = (clump.min(0) + clump.max(0)) / 2
     radius = MARGIN * np.linalg.norm(clump - centre, axis=1).max()
-    print("tight", centre.round(2), radius)
     return setting.moved(frame_at(centre, 1 / np.clip(radius, TIGHTEST, LOOSEST)))
 
 
-def survey(cameras: list[Camera], points: Array, masked: bool) -> Setting:
-    """Masks have already taken the surroundings away, so a masked capture has no supports."""
+def survey(cameras: list[Camera], points: Array, masked: bool, surer: Array | None = None) -> Setting:
+    """A masked capture has no surroundings. A floor among the `surer` points stands, unless `points` show a lower."""
     aimed = aimed_points(cameras, points)
     centre, eyes = meeting_point(cameras, aimed), np.array([camera.position for camera in cameras])
     framed = np.linalg.norm(eyes - centre, axis=1) * np.sin(np.arctan([half_view(camera)[1] for camera in cameras]))
@@ -123,8 +126,11 @@ def survey(cameras: list[Camera], points: Array, masked: bool) -> Setting:
         return Setting(rough, None, [], transform(rough, aimed))
     depth = framed_depth([camera.moved(rough) for camera in cameras])
     floor, walls = find_supports(transform(rough, points), transform(rough, eyes), transform(rough, aimed), depth)
+    if surer is not None:
+        sure, _ = find_supports(transform(rough, surer), transform(rough, eyes), transform(rough, aimed), depth)
+        if sure and not (floor and sure.height(floor.point) < -2 * LINK):
+            floor = sure
     setting = Setting(rough, floor, walls, transform(rough, aimed))
     if floor:
         setting = setting.moved(frame_at(np.zeros(3), 1, upright(floor.normal)))
-    print("walls", [(w.normal.round(2), round(float(w.height(np.zeros(3))), 2)) for w in walls])
     return tightened(setting, transform(setting.stage_from_solve, points))

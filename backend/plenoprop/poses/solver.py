@@ -51,7 +51,11 @@ def map_photos(database: Path, count: int, meter: Meter) -> pycolmap.Reconstruct
     )
     placed = iter(range(2, 1 << 30))
     models = pycolmap.incremental_mapping(
-        database, database.parent, database.parent, options, next_image_callback=lambda: meter.advance(0.95 * min(next(placed) / count, 1))
+        database,
+        database.parent,
+        database.parent,
+        options,
+        next_image_callback=lambda: meter.advance(0.95 * min(next(placed) / count, 1)),
     )
     return max(models.values(), key=lambda model: model.num_reg_images(), default=None)
 
@@ -67,10 +71,14 @@ def attempt(photos: list[Photo], recipe: Recipe, meter: Meter) -> Solve:
         with pycolmap.Database.open(path) as database, pycolmap.DatabaseTransaction(database):
             write_photos(database, photos, features)
             matched = in_threads(lambda pair: match(descriptors[pair[0]], descriptors[pair[1]]), pairs)
-            for (a, b), matches in zip(pairs, meter.part(0.53, 0.65, "matching").track(matched, len(pairs)), strict=True):
+            for (a, b), matches in zip(
+                pairs, meter.part(0.53, 0.65, "matching").track(matched, len(pairs)), strict=True
+            ):
                 if len(matches) >= FEWEST_MATCHES:
                     database.write_matches(a + 1, b + 1, matches)
-                    if stands_still(*(features[n].pixels[own] / features[n].size for n, own in zip((a, b), matches.T, strict=True))):
+                    if stands_still(
+                        *(features[n].pixels[own] / features[n].size for n, own in zip((a, b), matches.T, strict=True))
+                    ):
                         still.append((a, b))
         check_background(still, len(photos))
         meter.part(0.65, 0.7, "checking matches")

@@ -24,7 +24,10 @@ class Client:
         self.context = zmq.Context()
         self.socket = self.context.socket(zmq.DEALER)
         self.socket.curve_serverkey = ticket.server_key.encode()
-        self.socket.curve_publickey, self.socket.curve_secretkey = ticket.public_key.encode(), ticket.secret_key.encode()
+        self.socket.curve_publickey, self.socket.curve_secretkey = (
+            ticket.public_key.encode(),
+            ticket.secret_key.encode(),
+        )
         self.socket.connect(ticket.address)
 
     def submit(self, capture: Path, out: Path, settings: Settings, goal: str = "reconstruct") -> str:

@@ -58,7 +58,9 @@ class Session:
             stopped = f"The backend stopped with status {self.server.returncode}. Run the job again to resume it."
             events.append(Failed(" ".join([stopped, *said])))
         elif not self.client and time.monotonic() - self.began > PATIENCE:
-            events.append(Failed(f"The backend did not answer in {PATIENCE} s. Check that it is the `plenoprop` program."))
+            events.append(
+                Failed(f"The backend did not answer in {PATIENCE} s. Check that it is the `plenoprop` program.")
+            )
         return events
 
     def cancel(self) -> None:
@@ -69,8 +71,10 @@ class Session:
     def close(self) -> None:
         if self.client:
             self.client.close()
+        if self.server.stdin:
+            self.server.stdin.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self.server.communicate(timeout=3 if self.client else 0)
+            self.server.wait(3 if self.client else 0)
         self.server.kill()
         self.server.wait()
         self.scratch.cleanup()

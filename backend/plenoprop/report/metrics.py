@@ -19,4 +19,4 @@ def psnr(rendered: Array, wanted: Array) -> float:
 
 def field_psnr(field: Field, photo: Photo, camera: Camera, longest: int) -> float:
     wanted = on_white(decode(photo, longest))
-    return psnr(field.picture(camera.resized(wanted.shape[1], wanted.shape[0])), wanted)
+    return psnr(field.layers(camera.resized(wanted.shape[1], wanted.shape[0])).colour, wanted)

@@ -32,7 +32,9 @@ def write_ticket(path: Path, ticket: Ticket) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         handle, partial = tempfile.mkstemp(dir=path.parent)
     except (OSError, ValueError, TypeError) as error:
-        raise Refusal(f"{path} is some other file, or cannot be written. Choose another place for the ticket.") from error
+        raise Refusal(
+            f"{path} is some other file, or cannot be written. Choose another place for the ticket."
+        ) from error
     with os.fdopen(handle, "w") as stream:
         json.dump(asdict(ticket), stream)
     Path(partial).replace(path)

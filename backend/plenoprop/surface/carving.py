@@ -12,7 +12,9 @@ from .fusion import Lattice
 FRAMED = 0.15  # share of the photos that must frame a point for it to be part of the prop
 AIMED_AT = 0.25  # a piece that draws this share of the favourite's attention is part of the prop too
 CRUMB = 0.002  # of the prop's volume
-NO_PROP = "No prop was found where the cameras look. Keep it in the middle of each photo and walk round it, or give masks."
+NO_PROP = (
+    "No prop was found where the cameras look. Keep it in the middle of each photo and walk round it, or give masks."
+)
 
 
 def heights(lattice: Lattice, support: Support) -> Array:

@@ -13,12 +13,11 @@ from ..progress import Meter
 from .carving import clearance, close_against, drop_strays, find_prop
 from .fusion import Lattice, fuse, render_depths
 
-import os
-K = lambda n, d: float(os.environ.get(n, d))
-
 MOST_VIEWS = 100
 SURVEY_PIXELS = 96
 SEARCH_REACH, SEARCH_CELL = 1.4, 0.025  # in the stage frame
+CELL, BAND, RAY_SPACING = 0.9, 3.0, 1.0  # in the field's voxels
+BLUR = 0.9  # cells
 MOST_CELLS = 60_000_000
 
 
@@ -32,12 +31,12 @@ class Surface:
     stage_from_solve: Array  # upright
 
 
-def survey_field(field: Field, cameras: list[Camera]) -> Setting:
-    """The field's own depth shows plain floors and props, which sparse points miss."""
+def survey_field(field: Field, cameras: list[Camera], points: Array) -> Setting:
+    """The field's own depth shows plain floors and props, which the sparse points miss. But those are the surer."""
     small = [camera.resized(*fit_within((camera.lens.width, camera.lens.height), SURVEY_PIXELS)) for camera in cameras]
     cloud = np.concatenate([field.hits(camera).reshape(-1, 3) for camera in small])
     cloud = transform(np.linalg.inv(field.field_from_solve), cloud[np.isfinite(cloud[:, 0])])
-    return survey(cameras, cloud, masked=not field.grid.shell)
+    return survey(cameras, cloud, masked=not field.grid.space.zoom, surer=points)
 
 
 def search(field: Field, cameras: list[Camera], setting: Setting, meter: Meter) -> tuple[Lattice, Array, Array]:
@@ -60,18 +59,20 @@ def looked_up(values: Array, coarse: Lattice, fine: Lattice) -> Array:
     return values
 
 
-def extract_surface(field: Field, cameras: list[Camera], meter: Meter) -> Surface:
+def extract_surface(field: Field, cameras: list[Camera], points: Array, meter: Meter) -> Surface:
     cameras = [cameras[number] for number in spread_out(np.array([camera.position for camera in cameras]), MOST_VIEWS)]
-    setting = survey_field(field, cameras)
+    setting = survey_field(field, cameras, points)
     coarse, rough, prop = search(field, cameras, setting, meter.part(0.05, 0.25, "finding the prop"))
 
-    voxel = float(field.grid.voxel) * scale_of(setting.stage_from_solve) / scale_of(field.field_from_solve)
+    voxel = field.grain * scale_of(setting.stage_from_solve)
     down = max([clearance(support, 1.5 * coarse.cell) for support in setting.supports], default=0)
     allowed = ndimage.maximum_filter(prop, 2 * max(3, int(down / coarse.cell) + 2) + 1)
     low, high = (bound(coarse.points(allowed), axis=0) for bound in (np.min, np.max))
-    cell = max(K("CELL", 0.6) * voxel, float(np.prod(high - low) / MOST_CELLS) ** (1 / 3))
-    fine, band = Lattice.filling(low - cell, high + cell, cell), K("BAND", 2.5) * voxel
-    depths = render_depths(field, cameras, setting.stage_from_solve, fine, K("SPACING", 0.7) * voxel, meter.part(0.3, 0.7, "rendering depth"))
+    cell = max(CELL * voxel, float(np.prod(high - low) / MOST_CELLS) ** (1 / 3))
+    fine, band = Lattice.filling(low - cell, high + cell, cell), BAND * voxel
+    depths = render_depths(
+        field, cameras, setting.stage_from_solve, fine, RAY_SPACING * voxel, meter.part(0.3, 0.7, "rendering depth")
+    )
 
     meter.part(0.7, 0.85, "fusing depth")
     deep = ndimage.maximum_filter(rough, 3) < -0.99
@@ -80,7 +81,7 @@ def extract_surface(field: Field, cameras: list[Camera], meter: Meter) -> Surfac
     distances[unsure] = fuse(field.device, depths, fine.points(unsure), band)[0]
 
     meter.part(0.85, 1, "meshing")
-    distances = ndimage.gaussian_filter(distances, K("BLUR", 0.8))
+    distances = ndimage.gaussian_filter(distances, BLUR)
     close_against(distances, fine, setting, voxel, band)
     distances = np.pad(distances, 1, constant_values=1)
     drop_strays(distances)

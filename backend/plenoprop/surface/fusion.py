@@ -41,7 +41,9 @@ class Lattice:
 
     def axes(self) -> list[Array]:
         """Each coordinate, shaped to broadcast over the lattice."""
-        lines = [(low + self.cell * np.arange(n)).astype(np.float32) for low, n in zip(self.low, self.shape, strict=True)]
+        lines = [
+            (low + self.cell * np.arange(n)).astype(np.float32) for low, n in zip(self.low, self.shape, strict=True)
+        ]
         return list(np.meshgrid(*lines, indexing="ij", sparse=True))
 
 

@@ -13,13 +13,14 @@ from torch import Tensor
 
 from ..compiling import Compiler, Function, cached_by_source
 from ..device import Device, most_samples
-from ..layout import ONE, Array, Grid, Learning, Objective, Rates, Ray, Real, Sample, f32, u32
+from ..layout import ONE, Array, Grid, Learning, Objective, Rates, Ray, Real, Sample, Variation, f32, u32
 from ..maths import primitives
 from ..maths.descent import step_colour, step_density
 from ..maths.lens import write
 from ..maths.losses import composite, differentiate
 from ..maths.march import march
 from ..maths.shading import harmonics, neighbours, scatter, shade
+from ..maths.variation import smooth_voxel
 from . import simd
 from .simd import CACHE_LINE, claim, prefetch
 
@@ -91,6 +92,15 @@ def run_rays(
                         scatter(grid, learning, basis, kept[s])
 
 
+def run_smoothing(counter: Array, first: int, count: int, grid: Grid, learning: Learning, variation: Variation) -> None:
+    while True:
+        start = claim(counter, ITEM_RUN)
+        if start >= count:
+            break
+        for v in range(first + start, first + min(start + ITEM_RUN, count)):
+            smooth_voxel(u32(v), grid, learning, variation)
+
+
 def run_descent(counter: Array, listed: Array, grid: Grid, learning: Learning, rates: Rates) -> None:
     while True:
         start = claim(counter, VOXEL_RUN)
@@ -143,10 +153,13 @@ class Cpu(Device):
     def render(self, grid: Grid, quantum: float, rays: Tensor) -> None:
         marks = np.zeros(0, np.uint8)
         nothing = Learning(np.zeros((0, 0), np.float32), marks, marks, np.zeros(0, np.int32))
-        self.learn(grid, nothing, Objective(ONE, ONE, ONE, ONE), quantum, rays)
+        self.learn(grid, nothing, Objective(), quantum, rays)
 
     def learn(self, grid: Grid, learning: Learning, objective: Objective, quantum: float, rays: Tensor) -> None:
         self.launch(kernel(run_rays), lambda: _scratch(grid, quantum), grid, learning, objective, f32(quantum), rays)
+
+    def smooth(self, grid: Grid, learning: Learning, variation: Variation, first: int, count: int) -> None:
+        self.launch(kernel(run_smoothing), lambda: first, count, grid, learning, variation)
 
     def descend(self, grid: Grid, learning: Learning, rates: Rates) -> None:
         self.launch(kernel(run_descent), lambda: np.empty(VOXEL_RUN, np.uint32), grid, learning, rates)

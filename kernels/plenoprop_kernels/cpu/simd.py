@@ -17,13 +17,13 @@ VECTOR = ir.VectorType(FLOAT, LANES)
 CACHE_LINE = 16  # floats
 
 
-class LanesType(types.Type):  # type: ignore[misc]
+class LanesType(types.Type):
     def __init__(self) -> None:
         super().__init__("Lanes")
 
 
 @register_model(LanesType)
-class LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+class LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, VECTOR)
 
@@ -121,4 +121,9 @@ def _define(symbol: Callable[..., Any], instruction: str) -> None:
 for _symbol, _instruction in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
     _define(_symbol, _instruction)
 
-INTRINSICS = {primitives.pack: pack, primitives.total: total, primitives.load: load, primitives.store: store}
+INTRINSICS: dict[Callable[..., Any], Any] = {
+    primitives.pack: pack,
+    primitives.total: total,
+    primitives.load: load,
+    primitives.store: store,
+}

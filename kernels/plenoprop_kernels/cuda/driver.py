@@ -11,13 +11,14 @@ from torch import Tensor
 
 from ..compiling import Compiler, Function, cached_by_source
 from ..device import Device, most_samples
-from ..layout import LANES, Array, Grid, Index, Learning, Objective, Rates, Real, Sample, f32
+from ..layout import LANES, Array, Grid, Index, Learning, Objective, Rates, Real, Sample, Variation, f32
 from ..maths import primitives
 from ..maths.descent import step_colour, step_density
 from ..maths.lens import write
 from ..maths.losses import composite, differentiate
 from ..maths.march import march
 from ..maths.shading import harmonics, scatter, shade
+from ..maths.variation import smooth_voxel
 
 THREADS = 128
 BLOCKS_PER_PROCESSOR = 16
@@ -56,9 +57,8 @@ def add(table: Array, row: Index, column: int, value: Real) -> None:
     cuda.atomic.add(table, (int(row), column), value)
 
 
-compiler = Compiler(
-    inlined, {getattr(primitives, own.__name__): inlined(own) for own in (pack, total, load, store, accumulate, add)}
-)
+PRIMITIVES = {getattr(primitives, own.__name__): own for own in (pack, total, load, store, accumulate, add)}
+compiler = Compiler(inlined, {primitive: inlined(own) for primitive, own in PRIMITIVES.items()})
 item: Function  # swapped in when `run_each` is compiled
 
 
@@ -111,6 +111,12 @@ def scatter_samples(grid: Grid, learning: Learning, rays: Array, samples: Array,
     for i in range(cuda.grid(1) // LANES, queued[0], cuda.gridsize(1) // LANES):
         r, s = queue[i, 0], queue[i, 1]
         scatter(grid, learning, harmonics(rays[r]), samples[r, s])
+
+
+def smooth_voxels(first: int, count: int, grid: Grid, learning: Learning, variation: Variation) -> None:
+    i = cuda.grid(1) // LANES
+    if i < count:
+        smooth_voxel(first + i, grid, learning, variation)
 
 
 def step_densities(grid: Grid, learning: Learning, rates: Rates, listed: Array, queued: Array) -> None:
@@ -175,6 +181,9 @@ class Cuda(Device):
             self.launch(shade_samples, self.resident, grid, *work)
             self.launch(differentiate_rays, len(work[0]), grid, objective, *work[:2])
             self.launch(scatter_samples, self.resident, grid, learning, *work)
+
+    def smooth(self, grid: Grid, learning: Learning, variation: Variation, first: int, count: int) -> None:
+        self.launch(smooth_voxels, count * LANES, first, count, self.bind(grid), self.bind(learning), variation)
 
     def descend(self, grid: Grid, learning: Learning, rates: Rates) -> None:
         listed = self.scratch(len(learning.touched), dtype=torch.int32)

@@ -2,7 +2,7 @@
 
 import math
 
-from ..layout import ONE, ZERO, Array, Grid, Index, Learning, Rates, Real, Voxel, f32
+from ..layout import ONE, ZERO, Array, Grid, Index, Learning, Rates, Real, Voxel, f32, u32
 from .lens import dot, read
 from .primitives import load, pack, store
 from .shading import base_lanes
@@ -35,10 +35,11 @@ def step_view(v: Index, column: int, colours: Array, gradient: Array, step: Real
 
 def step_colour(v: Index, grid: Grid, learning: Learning, rates: Rates) -> None:
     colours, gradient = grid.colours, learning.gradient
+    decay = rates.decay if u32(learning.places[v]) < rates.background else rates.background_decay
     size = gradient[v, Voxel.COLOUR_STEP]
-    step_view(v, Voxel.RED, colours, gradient, rates.harmonic * size, rates.decay)
-    step_view(v, Voxel.GREEN, colours, gradient, rates.harmonic * size, rates.decay)
-    step_view(v, Voxel.BLUE, colours, gradient, rates.harmonic * size, rates.decay)
+    step_view(v, Voxel.RED, colours, gradient, rates.harmonic * size, decay)
+    step_view(v, Voxel.GREEN, colours, gradient, rates.harmonic * size, decay)
+    step_view(v, Voxel.BLUE, colours, gradient, rates.harmonic * size, decay)
     slope, step = load(gradient, v, Voxel.BASE), rates.base * size
     store(colours, v, Voxel.BASE, load(colours, v, Voxel.BASE) - slope * base_lanes(step, step, step, ZERO))
     store(gradient, v, Voxel.BASE, slope * pack((ZERO, ZERO, ZERO, ZERO, ONE, ONE, ONE, ZERO)))

@@ -1,7 +1,10 @@
 """Compositing, and the gradient of each loss on a ray. `reference.py` states the losses themselves."""
 
-from ..layout import ONE, TWO, ZERO, Array, Grid, Objective, Ray, Real, Sample, Vector, f32
+import math
+
+from ..layout import BETA_FLOOR, ONE, TWO, ZERO, Array, Grid, Objective, Ray, Real, Sample, Vector, f32
 from .lens import dot, read, write
+from .march import activation_slope
 from .space import place_at, plot_course
 
 TINY = f32(1e-12)
@@ -32,7 +35,14 @@ def composite(ray: Array, samples: Array) -> None:
 
 
 def colour_error(ray: Array, channel: int, huber: Real) -> Real:
-    return min(max(ray[Ray.COLOUR + channel] - ray[Ray.WANTED + channel], -huber), huber)
+    error = ray[Ray.COLOUR + channel] - ray[Ray.WANTED + channel]
+    return min(max(error, -huber), huber) + ray[Ray.COLOUR_PULL + channel]
+
+
+def sparsity_push(sample: Array) -> Real:
+    """The Cauchy prior's gradient against a sample's optical thickness."""
+    thickness = -math.log(max(ONE - sample[Sample.ALPHA], TINY))
+    return sample[Sample.SHARE] * f32(4) * thickness / (ONE + TWO * thickness * thickness)
 
 
 def differentiate(grid: Grid, objective: Objective, ray: Array, samples: Array) -> None:
@@ -40,15 +50,17 @@ def differentiate(grid: Grid, objective: Objective, ray: Array, samples: Array) 
     kept, light, huber, gain = int(ray[Ray.KEPT]), ray[Ray.LIGHT], objective.huber, read(ray, Ray.GAIN)
     error = (colour_error(ray, 0, huber), colour_error(ray, 1, huber), colour_error(ray, 2, huber))
     pull = (error[0] * gain[0], error[1] * gain[1], error[2] * gain[2])
-    anchoring, anchor = ZERO, ZERO
+    course, anchoring, anchor = plot_course(grid.space, ray), ZERO, ZERO
     if ray[Ray.ANCHOR] > ZERO:
-        anchoring, anchor = objective.anchor, place_at(plot_course(grid.shell, ray), ray[Ray.ANCHOR])
+        anchoring, anchor = objective.anchor, place_at(grid.space, course, ray[Ray.ANCHOR])
     reach = objective.anchor_reach * objective.anchor_reach
-    moment = ZERO
+    moment, solid, leaving = ZERO, ZERO, course[1]
     for s in range(kept):
         moment += samples[s, Sample.WEIGHT] * (samples[s, Sample.PLACE] - samples[0, Sample.PLACE])
+        solid += samples[s, Sample.WEIGHT] if samples[s, Sample.PLACE] < leaving else ZERO
+    beta = objective.beta * (ONE / (solid + f32(BETA_FLOOR)) - ONE / (ONE - solid + f32(BETA_FLOOR)))
     # A cost is what the loss gains per unit of weight. Opacity moves weight to a sample from all that is behind it.
-    backdrop_cost = dot(error, read(ray, Ray.BACKDROP)) + anchoring
+    backdrop_cost = dot(error, read(ray, Ray.BACKDROP)) + anchoring + ray[Ray.LIGHT_PULL]
     cost_behind, mass_behind, moment_behind = ZERO, ZERO, ZERO
     for s in range(kept - 1, -1, -1):
         sample = samples[s]
@@ -56,10 +68,15 @@ def differentiate(grid: Grid, objective: Objective, ray: Array, samples: Array) 
         along, miss = sample[Sample.PLACE] - samples[0, Sample.PLACE], sample[Sample.PLACE] - anchor
         spread = along * (ONE - light - TWO * mass_behind) - (moment - TWO * moment_behind)
         cost = dot(colour, pull) + objective.distortion * spread + anchoring * miss * miss / (miss * miss + reach)
+        cost += beta if sample[Sample.PLACE] < leaving else ZERO
         surface_cost = cost_behind / mass_behind if mass_behind > ZERO else cost
         escaping = light / (sample[Sample.LIGHT] + TINY)
         saved = surface_cost + escaping * (backdrop_cost - surface_cost)
-        sample[Sample.PUSH] = weight * (ONE - sample[Sample.ALPHA]) * (cost - saved)
+        alpha = sample[Sample.ALPHA]
+        push = weight / alpha * (ONE - alpha) * (cost - saved)
+        if objective.sparsity > ZERO:
+            push += objective.sparsity * sparsity_push(sample)
+        sample[Sample.PUSH] = push * activation_slope(grid, alpha)
         for channel in range(3):
             sample[Sample.COLOUR + channel] = weight * pull[channel] if colour[channel] > ZERO else ZERO
         cost_behind, mass_behind = cost_behind + weight * cost, mass_behind + weight

@@ -19,8 +19,13 @@ def fraction(bits: Index) -> Real:
     return f32(u32(bits & u32(0xFFFF))) * f32(1 / 0x10000)
 
 
-def draw_ray(r: Index, count: Index, anchored: Index, seed: Index, views: Views, lottery: Lottery, rays: Array) -> None:
-    """The first `anchored` rays go through known points. The rest take one ticket each from equal shares."""
+def draw_ray(
+    r: Index, count: Index, anchored: Index, patch: Index, seed: Index, views: Views, lottery: Lottery, rays: Array
+) -> None:
+    """The first `anchored` rays go through known points. The rest take a ticket from each of equal shares.
+
+    `patch` rays in a row share a ticket, and so much of the memory that they read.
+    """
     bits, ray, tile = scramble(scramble(seed) + u32(r)), rays[r], -1
     more = scramble(bits)
     if r < anchored:
@@ -29,7 +34,9 @@ def draw_ray(r: Index, count: Index, anchored: Index, seed: Index, views: Views,
         ray[Ray.ANCHOR] = anchor[3]
     else:
         tickets = u32(lottery.tickets.shape[0])
-        share = (f32(r - anchored) + fraction(bits)) / f32(count - anchored)
+        first = r - (r - anchored) % patch
+        luck = fraction(scramble(scramble(seed) + u32(first)))
+        share = (f32(first - anchored) + luck * f32(patch)) / f32(count - anchored)
         tile = lottery.tickets[min(u32(share * f32(tickets)), u32(tickets - u32(1)))]
         photo, left, top = u32(lottery.tiles[tile, 0]), f32(lottery.tiles[tile, 1]), f32(lottery.tiles[tile, 2])
         across = min(f32(TILE), views.cameras[photo, Camera.WIDTH] - left)
@@ -41,6 +48,8 @@ def draw_ray(r: Index, count: Index, anchored: Index, seed: Index, views: Views,
     red, green, blue, alpha = unpack(views.pixels[views.starts[photo] + int(v) * int(camera[Camera.WIDTH]) + int(u)])
     # A random backdrop keeps fog out of empty space: no colour of fog can match it.
     back_red, back_green, back_blue, _ = unpack(scramble(more))
+    if lottery.backdrop[0] >= ZERO and alpha > ZERO:  # the prop's outline is already blended with this colour
+        back_red, back_green, back_blue = read(lottery.backdrop, 0)
     clear = ONE - alpha
     write(ray, Ray.BACKDROP, (back_red, back_green, back_blue))
     wanted = (red * alpha + back_red * clear, green * alpha + back_green * clear, blue * alpha + back_blue * clear)

@@ -21,7 +21,7 @@ from ..layout import (
     u32,
 )
 from .lens import read, write
-from .space import FOLD_SPEED, distance_at, fold, plot_course, span
+from .space import FOLD_SPEED, distance_at, plot_course, span, warp
 
 
 def corners(grid: Grid, point: Vector) -> tuple[tuple[Index, ...], tuple[Real, ...]]:
@@ -45,9 +45,18 @@ def density_at(grid: Grid, point: Vector) -> Real:
     return near + (w[4] * d[at[4]] + w[5] * d[at[5]] + w[6] * d[at[6]] + w[7] * d[at[7]])
 
 
-def opacity(raw: Real) -> Real:
-    """Softplus density over one stride: 1 - exp(-softplus(raw)), which is the logistic function."""
-    return ONE / (ONE + math.exp(-min(raw, f32(15))))
+def opacity(grid: Grid, raw: Real) -> Real:
+    """Of one stride. With softplus it is 1 - exp(-softplus(raw)), which is the logistic function."""
+    alpha = ZERO
+    if raw > (ZERO if grid.rectified > ZERO else f32(FAINT)):
+        clear = math.exp(-min(raw, f32(15)))
+        alpha = ONE - clear if grid.rectified > ZERO else ONE / (ONE + clear)
+    return alpha
+
+
+def activation_slope(grid: Grid, alpha: Real) -> Real:
+    """Of optical thickness against raw density, where the opacity is `alpha`."""
+    return ONE if grid.rectified > ZERO else alpha
 
 
 def gap_at(grid: Grid, point: Vector) -> Real:
@@ -66,34 +75,38 @@ def march(grid: Grid, quantum: Real, ray: Array, samples: Array) -> int:
     A sample lighter than `quantum` is kept by chance, in proportion to its weight, and then weighs a quantum.
     So at most 1 / quantum + 1 are kept however long the ray is, and no ray is cut short.
     """
-    course = plot_course(grid.shell, ray)
+    space = grid.space
+    course = plot_course(space, ray)
     first, last = span(grid, ray, course)
-    origin, heading, chord = read(ray, Ray.ORIGIN), read(ray, Ray.DIRECTION), course[1]
+    origin, heading, chord, bend = read(ray, Ray.ORIGIN), read(ray, Ray.DIRECTION), course[1], course[2]
     step, per_voxel, jitter = f32(STRIDE) * grid.voxel, ONE / grid.voxel, ray[Ray.JITTER]
     straight_pace = f32(BRICK / STRIDE) / max(abs(heading[0]), abs(heading[1]), abs(heading[2]))
-    folded_pace = f32(BRICK / STRIDE) / FOLD_SPEED
-    index, owed = f32(math.ceil(first / step - jitter)), ray[Ray.PHASE] * quantum
+    folded_pace, per_step = f32(BRICK / STRIDE) / FOLD_SPEED, ONE / step
+    index, owed = f32(math.ceil(min(first, last) * per_step - jitter)), ray[Ray.PHASE] * quantum
     light, depth, kept = ONE, ZERO, 0
-    while light > f32(DARK):
+    while light > f32(DARK) and first < last:
         place = (index + jitter) * step
         if not place < last:
             break
-        t = distance_at(course, place)
-        x, y, z = fold(grid.shell, (origin[0] + t * heading[0], origin[1] + t * heading[1], origin[2] + t * heading[2]))
+        t = distance_at(space, course, place)
+        point = (origin[0] + t * heading[0], origin[1] + t * heading[1], origin[2] + t * heading[2])
+        x, y, z = warp(space, point, abs(place) < chord)
         point = ((x - grid.origin_x) * per_voxel, (y - grid.origin_y) * per_voxel, (z - grid.origin_z) * per_voxel)
         gap = gap_at(grid, point)
         index += ONE
         if gap > ZERO:
-            clear = gap - ONE
-            straight = abs(place) + clear * straight_pace * step < chord
-            index += f32(u32(clear * (straight_pace if straight else folded_pace)))
+            leap = (gap - ONE) * straight_pace
+            if abs(place) + leap * step > bend:
+                leap = (gap - ONE) * folded_pace
+            if place < chord:  # a gap says nothing of the other ball
+                leap = min(leap, max(((chord if place > -chord else -chord) - place) * per_step - HALF, ZERO))
+            index += f32(u32(leap))
             continue
-        raw = density_at(grid, point)
-        if raw > f32(FAINT):
-            alpha = opacity(raw)
+        alpha = opacity(grid, density_at(grid, point))
+        if alpha > ZERO:
             weight = alpha * light
             if light >= HALF > light - weight:
-                depth = distance_at(course, min(place + step * ((light - HALF) / weight - HALF), last))
+                depth = distance_at(space, course, min(place + step * ((light - HALF) / weight - HALF), last))
             owed += min(weight, quantum)
             if owed >= quantum:
                 owed -= quantum
@@ -101,6 +114,7 @@ def march(grid: Grid, quantum: Real, ray: Array, samples: Array) -> int:
                 write(sample, Sample.POINT, point)
                 sample[Sample.PLACE], sample[Sample.WEIGHT] = place, max(weight, quantum)
                 sample[Sample.ALPHA], sample[Sample.LIGHT] = alpha, light - weight
+                sample[Sample.SHARE] = max(ONE, quantum / weight)
                 kept += 1
             light -= weight
     ray[Ray.LIGHT], ray[Ray.DEPTH], ray[Ray.KEPT] = light, depth, f32(kept)

@@ -1,54 +1,79 @@
-"""The warp of space, and where along a ray the samples fall.
+"""The warps of space, and where along a ray the samples fall.
 
-In a 360° scene all beyond the unit sphere folds into a shell, by inverse distance. A ray is measured by its
-`place`: 0 where it passes nearest the origin, true length inside the sphere, and about the folded length outside.
-Samples sit at even places, so skipping empty space never moves them.
+- Bounded: no warp.
+- 360°: the unit sphere is the foreground, unwarped. The background is shrunk into a second ball beside it on the
+  lattice: evenly out to `spread`, and beyond that into concentric shells spaced by inverse distance.
+- Facing forward: normalised device coordinates, (x / z, y / z, 1 - 1 / z).
+
+A ray is measured by its `place`, which is about its warped length. Samples sit at even places, so skipping empty
+space never moves them. Except facing forward, place 0 is where the ray passes nearest the origin.
 """
 
 import math
 
-from ..layout import ONE, TWO, ZERO, Array, Grid, Ray, Real, Vector, f32
+from ..layout import APART, ONE, TWO, ZERO, Array, Grid, Ray, Real, Space, Vector, f32
 from .lens import dot, read
 
-Course = tuple[Real, Real, Real, Real]  # distance to place 0, half the chord, the legs' scale and folded length
+# The distance to place 0; the places at which the foreground and the unfolded background end; distance per place
+# between those; and the scale and warped length of the legs that run on to infinity.
+Course = tuple[Real, Real, Real, Real, Real, Real]
 
 ROOT_TWO = f32(math.sqrt(2))
-FOLD_SPEED = f32(1.21)  # on a leg, folded length per unit of place is at most (1 + h²) / (1 + h⁴)
+FOLD_SPEED = f32(1.21)  # on a leg, warped length per unit of place is at most (1 + h²) / (1 + h⁴)
 HORIZON = f32(0.999)  # share of a leg that is walked; all of it would reach infinity
+ENDLESS: Real = f32(1e9)
 
 
-def plot_course(shell: Real, ray: Array) -> Course:
-    origin = read(ray, Ray.ORIGIN)
-    middle = -dot(origin, read(ray, Ray.DIRECTION))
-    passing = max(dot(origin, origin) - middle * middle, ZERO)
-    chord = math.sqrt(max(ONE - passing, ZERO)) if shell > ZERO else f32(1e9)
-    leg = ROOT_TWO * math.sqrt(min(passing, ONE) * (ONE + shell) * (ONE + shell) + shell * shell)
-    return middle, chord, ROOT_TWO * math.sqrt(max(passing, ONE)), leg
+def plot_course(space: Space, ray: Array) -> Course:
+    origin, heading = read(ray, Ray.ORIGIN), read(ray, Ray.DIRECTION)
+    middle, chord, bend, stretch, scale, leg = -dot(origin, heading), ENDLESS, ENDLESS, ONE, ONE, ONE
+    if space.shell > ZERO:
+        passing, rim = max(dot(origin, origin) - middle * middle, ZERO), space.spread * space.spread
+        chord, stretch, outer = math.sqrt(max(ONE - passing, ZERO)), space.spread / space.zoom, ONE + space.shell
+        bend = chord + (math.sqrt(max(rim - passing, ZERO)) - chord) / stretch
+        scale = ROOT_TWO * math.sqrt(max(passing, rim))
+        leg = ROOT_TWO * space.zoom * math.sqrt(min(passing / rim, ONE) * outer * outer + space.shell * space.shell)
+    elif space.depth > ZERO:
+        scale = ONE / max(heading[2], f32(1e-3))
+        middle = -origin[2] * scale
+        x, y = (origin[0] + middle * heading[0]) * space.zoom, (origin[1] + middle * heading[1]) * space.zoom
+        bend, leg = ZERO, math.sqrt(x * x + y * y + space.depth * space.depth)
+    return middle, chord, bend, stretch, scale, leg
 
 
-def distance_at(course: Course, place: Real) -> Real:
-    middle, chord, scale, leg = course
+def distance_at(space: Space, course: Course, place: Real) -> Real:
+    middle, chord, bend, stretch, scale, leg = course
     along = abs(place)
-    if along > chord:
-        beyond = along - chord
-        along = chord + scale * leg * beyond / (leg * leg - beyond * beyond)
-    return middle + (along if place > ZERO else -along)
+    if space.depth > ZERO:
+        along = scale * leg / (leg - place)
+    else:
+        if along > chord:
+            beyond = along - bend
+            along = chord + (min(along, bend) - chord) * stretch
+            if beyond > ZERO:
+                along += scale * leg * beyond / (leg * leg - beyond * beyond)
+        along = along if place > ZERO else -along
+    return middle + along
 
 
-def place_at(course: Course, distance: Real) -> Real:
-    middle, chord, scale, leg = course
+def place_at(space: Space, course: Course, distance: Real) -> Real:
+    middle, chord, bend, stretch, scale, leg = course
     along = abs(distance - middle)
-    if along > chord:
-        beyond = (along - chord) / scale
-        along = chord + leg * TWO * beyond / (ONE + math.sqrt(ONE + f32(4) * beyond * beyond))
-    return along if distance > middle else -along
+    if space.depth > ZERO:
+        along = leg * (ONE - scale / max(distance - middle, scale))
+    else:
+        if along > chord:
+            even = chord + (along - chord) / stretch
+            beyond = max(even - bend, ZERO) * stretch / scale
+            along = min(even, bend) + leg * TWO * beyond / (ONE + math.sqrt(ONE + f32(4) * beyond * beyond))
+        along = along if distance > middle else -along
+    return along
 
 
 def span(grid: Grid, ray: Array, course: Course) -> tuple[Real, Real]:
     """The first and last places at which a ray can meet the grid."""
-    near, far = ray[Ray.NEAR], f32(1e9)
-    last = course[1] + HORIZON * course[3]
-    if grid.shell == ZERO:
+    near, far, last = ray[Ray.NEAR], ENDLESS, course[2] + HORIZON * course[5]
+    if grid.space.zoom == ZERO:
         low, sizes = (grid.origin_x, grid.origin_y, grid.origin_z), (grid.size_x, grid.size_y, grid.size_z)
         for axis in range(3):
             heading = ray[Ray.DIRECTION + axis]
@@ -56,14 +81,20 @@ def span(grid: Grid, ray: Array, course: Course) -> tuple[Real, Real]:
             enter = (low[axis] - ray[Ray.ORIGIN + axis]) * inverse
             leave = enter + (f32(sizes[axis]) - ONE) * grid.voxel * inverse
             near, far = max(near, min(enter, leave)), min(far, max(enter, leave))
-        near = min(near, f32(1e3))  # a ray that runs alongside the box enters it at infinity
         last = far - course[0]
-    return place_at(course, near), last
+    elif grid.space.depth > ZERO and ray[Ray.DIRECTION + 2] < f32(0.05):
+        last = ZERO
+    return place_at(grid.space, course, near), last
 
 
-def fold(shell: Real, point: Vector) -> Vector:
-    squared, factor = dot(point, point), ONE
-    if shell > ZERO and squared > ONE:
-        inverse = ONE / math.sqrt(squared)
-        factor = (ONE + shell * (ONE - inverse)) * inverse
-    return point[0] * factor, point[1] * factor, point[2] * factor
+def warp(space: Space, point: Vector, foreground: bool) -> Vector:
+    x, y, z = point
+    if space.depth > ZERO:
+        x, y, z = space.zoom * x / z, space.zoom * y / z, space.depth * (ONE - ONE / z)
+    elif not foreground:
+        factor, squared = space.zoom / space.spread, dot(point, point)
+        if squared > space.spread * space.spread:
+            inverse = space.spread / math.sqrt(squared)
+            factor *= (ONE + space.shell * (ONE - inverse)) * inverse
+        x, y, z = x * factor + (f32(APART) + space.zoom * (ONE + space.shell)), y * factor, z * factor
+    return x, y, z

@@ -1,0 +1,38 @@
+"""What a field learns from: the training photos on the device, their scene, and the draw of rays from them."""
+
+import torch
+from torch import Tensor
+
+from plenoprop_kernels.device import Device
+
+from ..capture.model import Solve
+from ..capture.photos import Photo, decode, in_threads
+from ..geometry import fit_within
+from ..progress import Meter
+from .backdrop import find_backdrop, key_out
+from .sampling import list_anchors, make_lottery
+from .scene import choose_kind, make_scene
+from .views import make_views, packed
+
+
+class Lessons:
+    def __init__(
+        self, device: Device, photos: list[Photo], solve: Solve, kind: str, longest: int, most_rays: int, meter: Meter
+    ) -> None:
+        self.names = [photo.name for photo in photos]
+        self.cameras = [solve.cameras[photo.name].resized(*fit_within(photo.size, longest)) for photo in photos]
+        masked = all(photo.masked for photo in photos)
+        backdrop = None if masked or kind not in ("auto", "bounded") else find_backdrop(photos)
+        self.cut_out = masked or backdrop is not None
+        kind = choose_kind(self.cameras, self.cut_out) if kind == "auto" else kind
+        self.scene = scene = make_scene(kind, self.cameras, solve, self.cut_out)
+
+        def read(photo: Photo) -> Tensor:
+            picture = decode(photo, longest)
+            return packed(picture if backdrop is None or photo.masked else key_out(picture, backdrop))
+
+        placed = [camera.moved(scene.field_from_solve) for camera in self.cameras]
+        pictures = meter.track(in_threads(read, photos), len(photos))
+        self.views = make_views(device, placed, pictures, torch.int32, scene.near)
+        anchors = list_anchors(solve, self.names, self.cameras, scene.field_from_solve)
+        self.lottery = make_lottery(device, self.cameras, anchors, most_rays, backdrop)

@@ -1,0 +1,70 @@
+"""Opens the checkpoints of svox2, the Plenoxels authors' code."""
+
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from plenoprop_kernels.device import Device
+from plenoprop_kernels.layout import LANES, STRIDE, Space, Voxel
+from plenoprop_kernels.sparse import dilate, make_grid
+
+from ..geometry import Array, frame_at
+from ..progress import Meter
+from ..protocol.errors import Refusal
+from .grid import regrid
+from .model import Field
+
+SPHERICAL_HARMONICS = 1  # svox2's basis_type
+
+
+def read_arrays(path: Path) -> dict[str, Array]:
+    try:
+        with path.open("rb") as stream, np.load(stream) as stored:
+            arrays = dict(stored)
+    except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise Refusal(
+            f"{path} is not a whole .npz file of plain arrays. Give svox2's ckpt.npz, or a job folder."
+        ) from error
+    for name in ("links", "density_data", "sh_data"):
+        if name not in arrays:
+            raise Refusal(f"{path} has no {name}, so it is not svox2's ckpt.npz. Give that, or a job folder.")
+    links, density, harmonics = arrays["links"], arrays["density_data"], arrays["sh_data"]
+    if arrays.get("basis_type", SPHERICAL_HARMONICS) != SPHERICAL_HARMONICS or harmonics.shape[1:] not in (
+        (3,),
+        (12,),
+        (27,),
+    ):
+        raise Refusal(f"{path} does not hold spherical harmonics of degree 2 or less. Train it with sh_dim 9.")
+    if links.ndim != 3 or min(links.shape) < 2 or links.max() >= len(harmonics) or density.size != len(harmonics):
+        raise Refusal(f"{path} is damaged: its links do not fit its voxels. Save it again.")
+    return arrays
+
+
+def open_checkpoint(device: Device, path: Path, scene_scale: float, meter: Meter) -> Field:
+    """svox2 trains on a data set's poses times `scene_scale`. The field is given back in the data set's own frame."""
+    arrays = read_arrays(path)
+    if "background_data" in arrays:
+        meter.caution(f"{path.name} has background layers, which are not read. Its foreground is rendered alone.")
+    radius, centre = np.broadcast_to(arrays.get("radius", 1.0), 3).astype(float), arrays.get("center", np.zeros(3))
+    links = torch.from_numpy(arrays["links"]).to(device.torch)
+    occupied, spacing = links >= 0, 2 * radius / links.shape
+    voxel, rows = float(spacing.min()), links[occupied].long()
+    # Values sit at the middles of svox2's cells. The field's unit is the longest radius.
+    origin = (spacing / 2 - radius) / radius.max()
+    grid, places = make_grid(device, occupied, origin.tolist(), voxel / radius.max(), Space(), rectified=True)
+    density, harmonics = (
+        torch.from_numpy(arrays[name]).to(device.torch)[rows].float() for name in ("density_data", "sh_data")
+    )
+    grid.density[places[1:]] = density.flatten() * (STRIDE * voxel)
+    for channel, terms in enumerate(harmonics.chunk(3, 1)):
+        grid.colours[1:, Voxel.BASE + channel] = terms[:, 0]
+        grid.colours[1:, channel * LANES : channel * LANES + terms.shape[1] - 1] = terms[:, 1:]
+    if spacing.max() > 1.0001 * voxel:  # our voxels are cubes
+        axes = [
+            torch.arange(0, size - 1 + 1e-3, voxel / step, device=device.torch)
+            for size, step in zip(links.shape, spacing, strict=True)
+        ]
+        grid, places = regrid(device, grid, dilate(occupied), axes, float(grid.voxel))
+    return Field(device, grid, places, frame_at(centre / scene_scale, scene_scale / radius.max()), 0.0, {})

@@ -1,0 +1,110 @@
+"""The benchmark's figures, as Markdown tables and a plot."""
+
+from pathlib import Path
+from typing import Any
+
+from matplotlib import pyplot, ticker
+
+FIELDS = {
+    "lego-half": ("lego, draft, in half the study's time", "30 dB"),
+    "lego-white": ("the same, with alpha flattened to white", "no fog"),
+    "lego-triple": ("lego, standard, in 3 times the study's time", "33 dB"),
+    "lego-standard": ("lego, standard", "34.35 dB; the goal is 323 s"),
+    "urn-standard": ("urn, standard, `--holdout 8 --memory 8`", "27 dB"),
+    "fern-standard": ("fern, standard, `--holdout 8 --memory 6`", "25 dB"),
+    "card-lego-fast": ("H100: lego in 3.2 s", "34.35 dB"),
+    "card-lego-high": ("H100: lego, high, in 30 s", "35.7 dB"),
+    "card-bonsai-fast": ("H100: bonsai in 5.4 s", "25.8 dB"),
+    "card-bonsai-high": ("H100: bonsai, high, in 60 s", "28.5 dB"),
+    "card-6-gb": ("any card: bonsai, standard, `--memory 6`", "runs"),
+}
+PROPS = {
+    "urn-draft": "urn, draft",
+    "urn-plain-draft": "urn_plain, draft",
+    "urn-standard": "urn, standard, `--holdout 8`",
+}
+SCORES = ("posed_share", "chamfer", "f_score", "tilt_degrees", "footprint", "base_error", "off_ground")
+SVOX2 = (323, 34.35)  # lego on an H100: seconds, dB
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---"] * len(header), *(row + [""] * (len(header) - len(row)) for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def timed(seconds: float, run: dict[str, Any]) -> str:
+    return f"{seconds:.0f} s" + (f" ({seconds / run['study_seconds']:.2f}x)" if "study_seconds" in run else "")
+
+
+def field_row(run: dict[str, Any] | None) -> list[str]:
+    if not run:
+        return ["unmeasured"]
+    field = run["stages"]["field"]
+    before = f"{field['loading_seconds']:.1f} + {field['compiling_seconds']:.1f} s"
+    return [
+        f"{run['psnr']:.2f} dB",
+        timed(field["training_seconds"], run),
+        before,
+        f"{field['voxels'] / 1e6:.1f} M",
+        f"{run['gigabytes']:.1f} GB",
+    ]
+
+
+def prop_row(run: dict[str, Any] | None) -> list[str]:
+    if not run:
+        return ["unmeasured"]
+    stages = " + ".join(f"{facts['seconds']:.0f}" for facts in run["stages"].values())
+    return [
+        timed(run["wall_seconds"], run),
+        stages,
+        f"{run['gigabytes']:.1f} GB",
+        *(f"{run['score'][name]:.3f}" for name in SCORES),
+    ]
+
+
+def tables(results: dict[str, Any]) -> str:
+    study = results.get("study")
+    fields = (
+        [["the study: lego, its defaults", "", f"{study['psnr']:.2f} dB", f"{study['seconds']:.0f} s"]] if study else []
+    )
+    fields += [[*words, *field_row(results.get(name))] for name, words in FIELDS.items()]
+    props = [[label, *prop_row(results.get(name))] for name, label in PROPS.items()]
+    first = table(
+        ["Work", "Target", "Held-out PSNR", "Training", "Loading + compiling", "Voxels", "Peak memory"], fields
+    )
+    header = [
+        "Work",
+        "Whole job",
+        "Stages, s",
+        "Peak memory",
+        "Posed",
+        "Chamfer",
+        "F-score",
+        "Tilt °",
+        "Footprint",
+        "Base error",
+        "Off ground",
+    ]
+    return f"{first}\n\n{table(header, props)}"
+
+
+def plot(results: dict[str, Any], target: Path) -> None:
+    pyplot.rcParams["svg.fonttype"] = "none"
+    figure, axes = pyplot.subplots(figsize=(6.4, 3.6), layout="constrained")
+    for names, label in (
+        (("lego-half", "lego-triple", "lego-standard"), "CPU"),
+        (("card-lego-fast", "card-lego-high"), "CUDA"),
+    ):
+        if runs := [results[name] for name in names if name in results]:
+            seconds = [run["stages"]["field"]["training_seconds"] for run in runs]
+            axes.plot(seconds, [run["psnr"] for run in runs], "o-", label=f"Plenoprop, {label} (a run for each point)")
+    if "study" in results:
+        axes.plot(
+            *zip(*results["study"]["curve"][1:], strict=True), "s--", color="grey", label="the study, CPU (one run)"
+        )
+    axes.plot(*SVOX2, "k*", markersize=11, label="svox2, H100")
+    axes.set(xscale="log", xlabel="training, s", ylabel="held-out PSNR on lego, dB")
+    axes.xaxis.set_major_formatter(ticker.ScalarFormatter())
+    axes.grid(alpha=0.3, which="both")
+    axes.legend(loc="lower right")
+    figure.savefig(target, metadata={"Date": None})

@@ -1,0 +1,99 @@
+"""Sets up the checkout's two environments: .venv for the backend, and .venv-blender for Blender as a module.
+
+This uses the standard library alone. Run it by itself to set up .venv and nothing else.
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BACKEND, BLENDER = ROOT / ".venv", ROOT / ".venv-blender"
+TORCH = "2.13.0"
+BPY = {"3.11": "bpy==4.5.*", "3.13": "bpy==5.2.*"}  # each release of bpy suits one Python
+
+
+def program(environment: Path, name: str) -> Path:
+    return environment / "Scripts" / f"{name}.exe" if os.name == "nt" else environment / "bin" / name
+
+
+def run(*command: str | Path, **variables: str) -> None:
+    if status := subprocess.run(command, cwd=ROOT, env=os.environ | variables).returncode:
+        sys.exit(status)
+
+
+def pip(environment: Path, *arguments: str) -> list[str | Path]:
+    return [program(environment, "python"), "-m", "pip", "install", "--quiet", "--quiet", *arguments]
+
+
+def uv(*arguments: str | Path) -> None:
+    run(*pip(BACKEND, "uv"))
+    run(program(BACKEND, "uv"), *arguments)
+
+
+def has_nvidia_card() -> bool:
+    return (
+        bool(shutil.which("nvidia-smi")) and subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode == 0
+    )
+
+
+def install_torch(card: bool) -> None:
+    """PyPI's torch is a 3 GB CUDA build on Linux and a CPU build on Windows. uv knows where the other builds are."""
+    if sys.platform == "darwin" or card == (sys.platform == "linux"):
+        run(*pip(BACKEND, f"torch=={TORCH}"))
+    elif card or subprocess.run(pip(BACKEND, f"torch=={TORCH}+cpu"), capture_output=True).returncode:
+        build = f"--torch-backend={'auto' if card else 'cpu'}"
+        uv("pip", "install", "--python", program(BACKEND, "python"), build, f"torch=={TORCH}")
+
+
+def is_current(stamp: Path) -> tuple[bool, str]:
+    recipe = hashlib.sha256(
+        bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes() + Path(__file__).read_bytes()
+    ).hexdigest()
+    return stamp.exists() and stamp.read_text() == recipe, recipe
+
+
+def set_up_backend(*extras: str) -> None:
+    if not (3, 11) <= sys.version_info < (3, 14):
+        sys.exit(f"Plenoprop needs Python 3.11, 3.12 or 3.13, and this is {sys.version.split()[0]}.")
+    card = has_nvidia_card()
+    wanted = ",".join(sorted({*extras, *["cuda"] * card}))
+    stamp = BACKEND / f"installed-{wanted}"
+    current, recipe = is_current(stamp)
+    if not current:
+        print(f"Installing the backend into {BACKEND}", flush=True)
+        venv.create(BACKEND, with_pip=True, symlinks=os.name != "nt")
+        install_torch(card)
+        run(*pip(BACKEND, "--editable", f".[{wanted}]" if wanted else "."))
+        stamp.write_text(recipe)
+
+
+def set_up_blender() -> str:
+    """Returns the environment's version of Python. bpy pins an old NumPy, so it cannot share the backend's."""
+    stamp, own = BLENDER / "installed", f"{sys.version_info.major}.{sys.version_info.minor}"
+    python = own if own in BPY else "3.11"
+    current, recipe = is_current(stamp)
+    if not current or stamp.with_name("python").read_text() != python:
+        print(f"Installing Blender's module into {BLENDER}", flush=True)
+        if python == own:
+            venv.create(BLENDER, with_pip=True, clear=True, symlinks=os.name != "nt")
+        else:
+            uv("venv", "--clear", "--seed", "--python", python, BLENDER)
+        run(*pip(BLENDER, BPY[python]))
+        trial = subprocess.run([program(BLENDER, "python"), "-c", "import bpy"], capture_output=True, text=True)
+        if trial.returncode:
+            sys.exit(
+                f"{trial.stderr}\nBlender's module does not load. docs/install.md lists the libraries that it needs."
+            )
+        stamp.with_name("python").write_text(python)
+        stamp.write_text(recipe)
+    return python
+
+
+if __name__ == "__main__":
+    set_up_backend()
+    print(f"The backend is {program(BACKEND, 'plenoprop')}")

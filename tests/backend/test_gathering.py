@@ -1,0 +1,74 @@
+"""The kernels that go between pixels and points, against geometry that is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+import trimesh
+
+import synthetic
+from plenoprop.asset.casting import Caster
+from plenoprop.field.sampling import deal_tickets, make_lottery
+from plenoprop.field.views import camera_row, make_views, packed
+from plenoprop.geometry import Camera, Lens, transform
+from plenoprop.surface.fusion import FAR, fuse
+from plenoprop_kernels.layout import Ray
+from plenoprop_kernels.maths.lens import picture_ray
+from plenoprop_kernels.maths.lottery import draw_ray
+
+BENT = Lens(70, 50, 60, 63, 33, 27, k1=-0.15, k2=0.05, k3=0.01, p1=0.004, p2=-0.003)
+
+
+def pixels_of(camera, rays):
+    return camera.project((rays[:, :3] + 2 * rays[:, Ray.DIRECTION : Ray.DIRECTION + 3]).cpu().numpy())[0]
+
+
+def test_rays_go_through_their_pixels_in_spite_of_distortion(device):
+    camera, rays = synthetic.ring(5, BENT)[1], device.zeros(70 * 50, Ray.COLUMNS)
+    device.each(picture_ray, len(rays), torch.from_numpy(camera_row(camera)).to(device.torch), 0, rays)
+    np.testing.assert_allclose(pixels_of(camera, rays), np.argwhere(np.ones((50, 70)))[:, ::-1] + 0.5, atol=0.01)
+
+
+def test_training_rays_carry_their_own_pixels_colour_and_follow_the_tickets(device):
+    cameras = [synthetic.ring(5, BENT)[1], synthetic.ring(5, BENT.resized(40, 57))[2]]
+    random = np.random.default_rng(0)
+    pictures = [random.integers(0, 256, (c.lens.height, c.lens.width, 4), np.uint8) for c in cameras]
+    views = make_views(device, cameras, map(packed, pictures), torch.int32)
+    lottery = make_lottery(device, cameras, np.float32([[1, 20.25, 30.75, 1.5]]), 4000)
+    deal_tickets(lottery, torch.where(lottery.tiles[:, 0] == 0, 1.0, 5.0), 0.5)
+    rays = device.zeros(4000, Ray.COLUMNS)
+    device.each(draw_ray, len(rays), len(rays), 10, 5, 7, views, lottery, rays)
+    np.testing.assert_allclose(pixels_of(cameras[1], rays[:10]), [[20.25, 30.75]] * 10, atol=0.01)
+    assert rays[:, Ray.ANCHOR].tolist() == [1.5] * 10 + [0] * 3990
+    assert abs(float(lottery.sources[:, 0].float().mean()) - 5 * 12 / (5 * 12 + 20)) < 0.01
+    for number, (camera, picture) in enumerate(zip(cameras, pictures, strict=True)):
+        own = rays[lottery.sources[:, 0] == number]
+        u, v = pixels_of(camera, own).astype(int).T
+        colour, alpha = np.split(picture[v, u] / 255, [3], 1)
+        wanted = colour * alpha + own[:, Ray.BACKDROP : Ray.BACKDROP + 3].cpu().numpy() * (1 - alpha)
+        np.testing.assert_allclose(own[:, Ray.WANTED : Ray.WANTED + 3].cpu(), wanted, atol=1e-5)
+
+
+def test_fused_depth_crosses_zero_on_the_surface(device):
+    ball = trimesh.creation.icosphere(5, 0.3).apply_translation([0, 0, 0.45])
+    cameras, depths = synthetic.ring(24, BENT.resized(350, 250)), []
+    for camera in cameras:
+        hits = Caster(ball.vertices, ball.faces).look(camera)
+        depths.append(
+            torch.full((len(hits.hit),), FAR).masked_scatter(torch.tensor(hits.hit), torch.tensor(hits.distances))
+        )
+    views, outward = (
+        make_views(device, cameras, depths, torch.float32),
+        ball.vertex_normals[ball.vertex_normals[:, 2] > 0],
+    )
+    for radius, sign in ((0.5, 1), (0.306, 1), (0.294, -1), (0.1, -1)):
+        distances, framed = fuse(device, views, np.float32(radius * outward + [0, 0, 0.45]), 0.02)
+        assert (np.sign(distances) == sign).all()
+        assert (framed == 1).all()
+
+
+def test_a_point_behind_or_far_beside_a_camera_is_not_seen(device):
+    camera = Camera(replace(BENT, k1=-0.3, k2=0, k3=0), np.eye(4))  # folds back to the centre at a radius of 1.8
+    views = make_views(device, [camera], [torch.ones(50, 70)], torch.float32)
+    points = transform(camera.pose, np.array([[0, 0, 1], [0, 0, -1], [1.8, 0, 1]])).astype(np.float32)
+    assert fuse(device, views, points, 0.1)[1].tolist() == [1, 0, 0]

@@ -1,0 +1,79 @@
+import json
+import shutil
+
+import pytest
+
+import plenoprop
+from plenoprop import Refusal, Settings
+from plenoprop.pipeline.folder import JobFolder
+from programs import snapshot
+
+
+def reused(report):
+    return [stage for stage, facts in report["stages"].items() if facts["reused"]]
+
+
+def test_only_what_a_setting_changes_runs_again(job, job_copy, photos):
+    report = plenoprop.reconstruct(photos.folder, job_copy, Settings(**job.settings | {"triangles": 500}))
+    assert reused(report) == ["poses", "field", "surface"]
+    assert 450 < report["stages"]["asset"]["triangles"] <= 500
+
+
+def test_a_damaged_stage_runs_again(job, job_copy, photos):
+    stored = job_copy / "stages" / "asset.npz"
+    stored.write_bytes(stored.read_bytes()[:5000])
+    assert reused(plenoprop.reconstruct(photos.folder, job_copy, Settings(**job.settings))) == [
+        "poses",
+        "field",
+        "surface",
+    ]
+
+
+def test_posing_again_keeps_a_prop_that_still_fits(job, job_copy, photos):
+    report = plenoprop.solve_poses(photos.folder, job_copy)
+    assert report["world_from_solve"] == json.loads((job.out / "report.json").read_text())["world_from_solve"]
+    assert (job_copy / "prop.glb").read_bytes() == (job.out / "prop.glb").read_bytes()
+
+
+def test_other_photos_leave_nothing_stale(job_copy, photos, tmp_path):
+    changed = shutil.copytree(photos.folder, tmp_path / "changed")
+    shutil.copy(changed / "04.jpg", changed / "05.jpg")
+    report = plenoprop.solve_poses(changed, job_copy)
+    assert reused(report) == []
+    assert report["rejected_photos"] == {"05.jpg": "it is a copy of 04.jpg"}
+    assert not (job_copy / "prop.glb").exists()
+    with pytest.raises(Refusal, match="no trained field"):
+        plenoprop.render_views(job_copy, tmp_path / "views")
+
+
+def test_a_time_budget_sets_the_steps(posed_set, tmp_path):
+    report = plenoprop.train_field(posed_set, tmp_path, Settings(quality="draft", seconds=0.01))
+    assert report["stages"]["field"]["steps"] < 300
+    assert report["files"] == ["transforms.json", "points.ply", "report.json"]
+
+
+def test_other_peoples_files_are_not_overwritten(posed_set, tmp_path):
+    (tmp_path / "prop.glb").write_text("mine")
+    before = snapshot(tmp_path)
+    with pytest.raises(Refusal, match=r"prop\.glb that Plenoprop did not make"):
+        plenoprop.solve_poses(posed_set, tmp_path)
+    assert snapshot(tmp_path) == before
+
+
+def test_nothing_is_put_inside_the_capture(job, photos):
+    with pytest.raises(Refusal, match="within the capture"):
+        plenoprop.solve_poses(photos.folder, photos.folder / "out")
+    with pytest.raises(Refusal, match="within the capture"):
+        plenoprop.render_views(job.out, photos.folder)
+    assert snapshot(photos.folder) == job.capture_before
+
+
+def test_two_jobs_cannot_share_a_folder(posed_set, tmp_path):
+    with JobFolder(tmp_path).claim([]), pytest.raises(Refusal, match="Another job"):
+        plenoprop.solve_poses(posed_set, tmp_path)
+
+
+def test_a_later_format_is_named(posed_set, tmp_path):
+    (tmp_path / "job.json").write_text('{"plenoprop_format": 99}')
+    with pytest.raises(Refusal, match="job format 99"):
+        plenoprop.solve_poses(posed_set, tmp_path)

@@ -1,0 +1,45 @@
+"""Up, the floor and the walls, from clouds in seeded random frames."""
+
+import numpy as np
+import pytest
+import trimesh
+from scipy.spatial.transform import Rotation
+
+import synthetic
+from plenoprop.geometry import frame_at, transform, unit
+from plenoprop.poses.setting import survey
+
+RANDOM = np.random.default_rng(0)
+CRATE = trimesh.sample.sample_surface(
+    trimesh.creation.box(bounds=[[-0.45, -0.45, 0], [0.45, 0.45, 0.8]]), 9000, seed=0
+)[0]
+CRATE = CRATE[CRATE[:, 2] > 0]
+FLOOR = RANDOM.uniform([-2, -2, -0.002], [2, 2, 0.002], (6000, 3))
+WALL = RANDOM.uniform([-0.5, -2, 0], [-0.497, 2, 2], (6000, 3))
+
+
+def surveyed(cameras, points, seed):
+    random = np.random.default_rng(seed)
+    turn = Rotation.random(random_state=seed).as_matrix()
+    solve_from_truth = frame_at(random.normal(0, 50, 3), 10 ** random.uniform(-2, 2), turn)
+    setting = survey([camera.moved(solve_from_truth) for camera in cameras], transform(solve_from_truth, points), False)
+    return setting, setting.stage_from_solve @ solve_from_truth
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_floor_is_found_and_a_crates_sides_are_not_taken_for_supports(seed):
+    setting, stage_from_truth = surveyed(synthetic.ring(30), np.vstack([CRATE, FLOOR]), seed)
+    assert setting.walls == []
+    assert unit(stage_from_truth[:3, 2])[2] > np.cos(np.radians(0.1))
+    assert abs(setting.floor.height(stage_from_truth[:3, 3])) < 0.003
+    assert np.linalg.norm(transform(stage_from_truth, CRATE), axis=1).max() < 1
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_prop_on_a_wall(seed):
+    cameras = [camera for camera in synthetic.ring(60) if camera.position[0] > 0.8]
+    setting, stage_from_truth = surveyed(cameras, np.vstack([CRATE, WALL]), seed)
+    assert setting.floor is None
+    assert len(setting.walls) == 1
+    assert setting.walls[0].normal @ unit(stage_from_truth[:3, 0]) > 0.999
+    assert unit(stage_from_truth[:3, 2])[2] > np.cos(np.radians(2))

@@ -1,0 +1,65 @@
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import build_addon
+from environments import BLENDER, program
+from programs import PLENOPROP, ROOT
+
+SCRIPTS = Path(__file__).with_name("scripts")
+
+
+class Blender:
+    """The add-on's zip, installed in a profile of its own."""
+
+    def __init__(self, folder, python):
+        (self.zip,) = build_addon.build(folder, [build_addon.HERE], [python])
+        self.variables = {"BLENDER_USER_RESOURCES": str(folder), "PLENOPROP_BACKEND": PLENOPROP}
+
+    def call(self, *words, status=0, **variables):
+        environment = os.environ | self.variables | variables
+        done = subprocess.run(list(map(str, words)), env=environment, capture_output=True, text=True, timeout=600)
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "Traceback" not in done.stdout + done.stderr, done.stdout + done.stderr
+        return done
+
+
+class Module(Blender):
+    def command(self, *words, **details):
+        return self.call(program(BLENDER, "python"), ROOT / "scripts" / "in_blender.py", self.zip, *words, **details)
+
+    def script(self, name, *words, **variables):
+        """Runs one of the scripts beside this file, and returns what it found."""
+        path = str(ROOT / "scripts")
+        done = self.call(program(BLENDER, "python"), SCRIPTS / name, self.zip, *words, PYTHONPATH=path, **variables)
+        return json.loads(next(line for line in done.stdout.splitlines() if line.startswith("FOUND "))[6:])
+
+
+class Program(Blender):
+    def __init__(self, folder, path):
+        self.path, self.variables = path, {}
+        code = "import sys; print('PYTHON', sys.version_info.minor)"
+        minor = int(
+            self.call(path, "-b", "--factory-startup", "--python-expr", code).stdout.split("PYTHON ")[1].split()[0]
+        )
+        super().__init__(folder, "3.13" if minor >= 13 else "3.11")
+        self.call(path, "-b", "--command", "extension", "validate", self.zip)
+        self.call(path, "-b", "--command", "extension", "install-file", "-r", "user_default", "--enable", self.zip)
+
+
+@pytest.fixture(scope="session")
+def module(tmp_path_factory):
+    if not (BLENDER / "python").exists():
+        pytest.skip("bpy is not set up; scripts/check.py does that")
+    return Module(tmp_path_factory.mktemp("module"), (BLENDER / "python").read_text())
+
+
+@pytest.fixture(scope="session")
+def blender(tmp_path_factory):
+    if not (path := os.environ.get("PLENOPROP_BLENDER") or shutil.which("blender")):
+        pytest.skip("no Blender: put one on the PATH, or name it in PLENOPROP_BLENDER")
+    return Program(tmp_path_factory.mktemp("blender"), path)

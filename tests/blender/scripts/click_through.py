@@ -1,0 +1,46 @@
+"""In a real window: opens the panel, and writes down what it shows while the test clicks its buttons."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import bpy
+from bl_ext.user_default.plenoprop import panels, running
+
+folder, fields = Path(sys.argv[-2]), json.loads(sys.argv[-1])
+bpy.context.preferences.view.show_splash = False
+bpy.data.batch_remove(bpy.data.objects)
+for name, value in fields.items():
+    setattr(bpy.context.scene.plenoprop, name, value)
+state = {"ticks": 0, "draws": 0}
+panels.MainPanel.append(lambda panel, context: state.update(draws=state["draws"] + 1))
+
+
+def watch():
+    window = bpy.context.window_manager.windows[0]
+    area = next(area for area in window.screen.areas if area.type == "VIEW_3D")
+    area.spaces.active.show_region_ui = True
+    sidebar, job = next(region for region in area.regions if region.type == "UI"), running.job
+    if state["ticks"] > 5 and not state["draws"]:
+        sidebar.active_panel_category = "Plenoprop"
+        sidebar.tag_redraw()
+    state.update(
+        ticks=state["ticks"] + 1,
+        sidebar=[window.x + sidebar.x + sidebar.width // 2, window.y + sidebar.y + sidebar.height],
+        stage=job.progress and job.progress.stage,
+        running=bool(job.session),
+        ending=job.ending and [type(job.ending).__name__, job.ending.text],
+        objects=sorted(member.name for member in bpy.data.objects if member.type == "MESH"),
+    )
+    (folder / "state.partial").write_text(json.dumps(state))
+    (folder / "state.partial").replace(folder / "state.json")
+    if (order := folder / "order.py").exists():
+        code = order.read_text()
+        order.unlink()
+        with bpy.context.temp_override(window=window, area=area):
+            exec(code, {"bpy": bpy, "os": os})
+    return 0.1
+
+
+bpy.app.timers.register(watch)

@@ -1,0 +1,111 @@
+"""The built zip in a real Blender: headless on the bundled example, and clicked through in a window."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+import trimesh
+
+from programs import EXAMPLE, gone, until
+
+pytestmark = pytest.mark.slow
+SCREEN = (1500, 950)
+BUTTON, CANCEL = 102, 138  # pixels below the top of the sidebar
+
+
+def test_the_headless_command_on_the_example(blender, tmp_path):
+    targets = ["--save", tmp_path / "a.blend", "--export", tmp_path / "a.glb"]
+    blender.call(blender.path, "-b", "--command", "plenoprop", EXAMPLE, "--quality", "draft", *targets)
+    report = json.loads((tmp_path / "toadstool_plenoprop" / "report.json").read_text())
+    assert report["stages"]["poses"]["posed"] == 44
+    assert report["stages"]["asset"]["training_photo_psnr"] > 22
+    assert trimesh.load_mesh(tmp_path / "a.glb").extents[1] == pytest.approx(1, abs=0.1)
+    count = (
+        "import bpy; print('OBJECTS', len(bpy.data.objects), [bool(i.packed_file) for i in bpy.data.images if i.users])"
+    )
+    assert "OBJECTS 47 [True]" in blender.call(blender.path, "-b", tmp_path / "a.blend", "--python-expr", count).stdout
+
+
+def test_the_headless_command_refuses_with_status_2(blender, tmp_path):
+    done = blender.call(blender.path, "-b", "--command", "plenoprop", tmp_path / "nowhere", "-o", tmp_path, status=2)
+    assert "nowhere does not exist" in done.stderr
+
+
+class Window:
+    def __init__(self, blender, display, folder, fields):
+        self.folder, self.environment = folder, os.environ | blender.variables | {"DISPLAY": display}
+        script = Path(__file__).with_name("scripts") / "click_through.py"
+        words = ["-p", "0", "0", *map(str, SCREEN), "--python", script]
+        with (folder / "log").open("w") as log:
+            command = [blender.path, *words, "--", folder, json.dumps(fields)]
+            self.process = psutil.Popen(command, env=self.environment, stdout=log, stderr=log)
+
+    def state(self):
+        path = self.folder / "state.json"
+        return json.loads(path.read_text()) if path.exists() else {}
+
+    def settle(self):
+        ticks = self.state()["ticks"]
+        until(lambda: self.state()["ticks"] > ticks + 5)
+
+    def click(self, below):
+        x, top = self.state()["sidebar"]
+        for action in (["mousemove", x - 12, SCREEN[1] - top + below], ["mousemove_relative", 2, 0], ["click", 1]):
+            subprocess.run(["xdotool", *map(str, action)], env=self.environment, check=True)
+            self.settle()
+
+    def order(self, code):
+        (self.folder / "order.partial").write_text(code)
+        (self.folder / "order.partial").replace(self.folder / "order.py")
+        until(lambda: not (self.folder / "order.py").exists())
+
+
+@pytest.fixture
+def display():
+    if not (shutil.which("Xvfb") and shutil.which("xdotool")):
+        pytest.skip("needs Xvfb and xdotool")
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", f"{SCREEN[0]}x{SCREEN[1]}x24"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        yield f":{server.stdout.readline().strip()}"
+        server.terminate()
+
+
+def test_clicking_through_a_job(blender, display, job, job_copy, photos, tmp_path):
+    window = Window(blender, display, tmp_path, {"capture": str(tmp_path / "nowhere"), **job.settings})
+    try:
+        until(lambda: window.state().get("draws"))
+        window.click(BUTTON)
+        kind, text = until(lambda: window.state()["ending"])
+        assert kind == "Refused"
+        assert "nowhere does not exist" in text
+
+        fields = "fields = bpy.context.scene.plenoprop; fields.capture, fields.out = {!r}, {!r}"
+        window.order(fields.format(str(photos.folder), str(tmp_path / "fresh")))
+        window.click(BUTTON)
+        until(lambda: window.state()["stage"] == "field")
+        draws, backend = window.state()["draws"], window.process.children(recursive=True)
+        until(lambda: window.state()["draws"] > draws + 3)  # the window lives while the job runs
+        assert window.state()["running"]
+        window.click(CANCEL)
+        assert until(lambda: window.state()["ending"])[0] == "Cancelled"
+        assert len(backend) >= 2
+        until(lambda: gone(backend))
+
+        window.order(fields.format(str(photos.folder), str(job_copy)))
+        window.click(BUTTON)
+        assert until(lambda: window.state()["objects"]) == [
+            f"{photos.folder.name} {part}" for part in ("points", "prop")
+        ]
+
+        window.order(fields.format(str(photos.folder), str(tmp_path / "fresh")))
+        window.click(BUTTON)
+        until(lambda: window.state()["stage"])
+        backend = window.process.children(recursive=True)
+    finally:
+        window.process.kill()
+    until(lambda: gone(backend))
+    assert "Traceback" not in (tmp_path / "log").read_text()

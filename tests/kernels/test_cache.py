@@ -1,0 +1,33 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import plenoprop_kernels
+
+TRIAL = """
+import torch
+from plenoprop_kernels.cpu.driver import Cpu, kernel, run_each
+from plenoprop_kernels.layout import Camera, Ray
+from plenoprop_kernels.maths.lens import picture_ray
+rays = torch.zeros(1, Ray.COLUMNS)
+Cpu().each(picture_ray, 1, torch.ones(Camera.COLUMNS), 0, rays)
+print(len(kernel(run_each, item=picture_ray).stats.cache_hits), float(rays[0, Ray.JITTER]))
+"""
+
+
+def test_kernels_are_cached_until_any_source_changes(tmp_path):
+    copy = shutil.copytree(Path(plenoprop_kernels.__file__).parent, tmp_path / "plenoprop_kernels")
+
+    def trial():
+        variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        return subprocess.check_output(
+            [sys.executable, "-B", "-c", TRIAL], cwd=tmp_path, env=variables, text=True
+        ).split()
+
+    assert trial() == ["0", "0.5"]
+    assert trial() == ["1", "0.5"]
+    lens = copy / "maths" / "lens.py"
+    lens.write_text(lens.read_text().replace("= HALF, HALF", "= ONE, HALF"))
+    assert trial() == ["0", "1.0"]

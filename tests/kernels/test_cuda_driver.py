@@ -1,0 +1,96 @@
+"""The CUDA driver's own code, run as plain Python on stand-in threads: its queues, lanes and launches."""
+
+import importlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+from plenoprop_kernels import trial
+from plenoprop_kernels.compiling import Compiler
+from plenoprop_kernels.layout import LANES
+
+pytest.importorskip("numba_cuda_mlir", reason="the `cuda` extra is not installed")
+driver = importlib.import_module("plenoprop_kernels.cuda.driver")
+
+
+class Threads:
+    """Stands in for the `cuda` module. Eight threads run at a time, which is as many as exchange values."""
+
+    def __init__(self):
+        self.own, self.lock, self.barrier = threading.local(), threading.Lock(), threading.Barrier(LANES, timeout=20)
+        self.atomic, self.offered, self.count = self, [0] * LANES, 0
+
+    @property
+    def laneid(self):
+        return self.own.number % 32
+
+    def grid(self, axes):
+        return self.own.number
+
+    def gridsize(self, axes):
+        return self.count
+
+    def add(self, array, index, value):
+        with self.lock:
+            before = array[index].item()
+            array[index] += value
+        return before
+
+    def shfl_xor_sync(self, mask, value, apart):
+        assert mask >> self.laneid & 1
+        assert mask >> (self.laneid ^ apart) & 1
+        self.offered[self.laneid % LANES] = value
+        self.barrier.wait()
+        taken = self.offered[self.laneid % LANES ^ apart]
+        self.barrier.wait()
+        return taken
+
+    def launch(self, function, count, arguments):
+        def lane(first):
+            for self.own.number in range(first, count, LANES):
+                function(*arguments)
+
+        self.count = count
+        with ThreadPoolExecutor(LANES) as pool:
+            list(pool.map(lane, range(LANES)))
+
+
+class StandIn(driver.Cuda):
+    def __init__(self, threads):
+        self.torch, self.threads, self.resident = torch.device("cpu"), threads, 64
+        self.counter = self.zeros(1, dtype=torch.int32)
+        self.queued = self.array(self.counter)
+        self.compiler = Compiler(lambda function: function, driver.PRIMITIVES)
+
+    def array(self, tensor):
+        return tensor.numpy()
+
+    def launch(self, entry, threads, *arguments, **swapped):
+        self.threads.launch(self.compiler.rebuild(entry, **swapped), -(-threads // 32) * 32, arguments)
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    threads = Threads()
+    monkeypatch.setattr(driver, "cuda", threads)
+    monkeypatch.setattr(driver, "SAMPLE_POOL", 1 << 12)  # so that the batch goes in parts
+    return StandIn(threads)
+
+
+def test_it_trains_as_the_cpu_driver_does(stand_in, cpu):
+    for found, wanted in zip(trial.outcome(stand_in, 8, 48), trial.outcome(cpu, 8, 48), strict=True):
+        assert wanted.any()
+        np.testing.assert_allclose(found, wanted, atol=2e-3)
+
+
+def test_a_card_that_computes_otherwise_fails_its_trial(cpu):
+    class Idle(type(cpu)):
+        def descend(self, *arguments):
+            pass
+
+    trial.compare(cpu, cpu)
+    with pytest.raises(ArithmeticError, match="steps differ"):
+        trial.compare(Idle(), cpu)

@@ -1,0 +1,41 @@
+"""The programs that tests run as a user would."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).resolve().parent.parent
+PLENOPROP = str(Path(sys.executable).with_name("plenoprop"))
+EXAMPLE = ROOT / "examples" / "toadstool"
+
+
+def plenoprop(*words, status=0):
+    done = subprocess.run([PLENOPROP, *map(str, words)], capture_output=True, text=True, timeout=900)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return found
+
+
+def gone(processes):
+    def ended(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return all(map(ended, processes))
+
+
+def snapshot(folder):
+    return {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in [folder, *folder.rglob("*")]}
