@@ -13,7 +13,7 @@ RANDOM = np.random.default_rng(0)
 CRATE = trimesh.sample.sample_surface(
     trimesh.creation.box(bounds=[[-0.45, -0.45, 0], [0.45, 0.45, 0.8]]), 9000, seed=0
 )[0]
-CRATE = CRATE[CRATE[:, 2] > 0]
+CRATE = CRATE[(CRATE[:, 2] > 0) & (CRATE[:, 0] > -0.45)]  # its underside and back are never seen
 FLOOR = RANDOM.uniform([-2, -2, -0.002], [2, 2, 0.002], (6000, 3))
 WALL = RANDOM.uniform([-0.5, -2, 0], [-0.497, 2, 2], (6000, 3))
 

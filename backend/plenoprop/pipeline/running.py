@@ -47,13 +47,15 @@ def run(goal: str, capture: Capture, folder: JobFolder, settings: Settings, list
             (out / name).unlink(missing_ok=True)
     export.write_cameras(out / files.CAMERAS, capture, solve, capture.held_out(settings.holdout), world_from_solve)
     export.write_points(out / files.POINTS, solve, world_from_solve)
+    facts = earlier.get("stages", {}) | stages.facts
+    cautions += [caution for stage in facts.values() for caution in stage["cautions"]]
     report = {
         "verdict": "done, with cautions" if cautions else "done",
         "cautions": cautions,
         "capture": str(capture.path),
         "settings": asdict(settings),
         "rejected_photos": capture.left_out | unposed,
-        "stages": earlier.get("stages", {}) | stages.facts,
+        "stages": facts,
         "solve_key": stages.keys["poses"],
         "world_from_solve": world_from_solve.tolist(),
         "files": [name for name in files.PUBLIC if name == files.REPORT or (out / name).exists()],

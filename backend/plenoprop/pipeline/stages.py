@@ -21,7 +21,7 @@ from ..geometry import Array
 from ..poses.posing import pose_capture
 from ..progress import Meter
 from ..protocol.errors import Refusal
-from ..protocol.events import Listener
+from ..protocol.events import Caution, Event, Listener
 from ..protocol.settings import Settings
 from ..report.metrics import field_psnr
 from ..surface.extraction import Surface, extract_surface
@@ -62,9 +62,18 @@ class Stages:
 
     def run(self, stage: str, compute: Callable[[Meter], Record]) -> dict[str, Array]:
         record = self.folder.recall(stage, self.keys[stage])
-        meter = Meter(self.listener, stage)
+        heard: list[str] = []
+
+        def listen(event: Event) -> None:
+            heard.extend([event.text] if isinstance(event, Caution) else [])
+            self.listener(event)
+
+        meter = Meter(listen, stage)
         arrays, facts = record or compute(meter.part(0, 0.99, ""))
+        for caution in facts.get("cautions", []):
+            meter.caution(caution)
         if not record:
+            facts["cautions"] = heard
             facts["seconds"] = round(time.monotonic() - meter.began, 2)
             self.folder.store(stage, self.keys[stage], arrays, facts)
         meter.advance(1, "unchanged" if record else f"{facts['seconds']:.0f} s")

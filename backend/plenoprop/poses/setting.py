@@ -95,8 +95,8 @@ def framed_depth(cameras: list[Camera]) -> float:
     return float(depths[framed >= framed.max() / 2].max())
 
 
-def tightened(setting: Setting, points: Array) -> Setting:
-    """Shrink the unit sphere round the clump of points that the cameras look at, so that voxels go to the prop."""
+def aimed_clump(setting: Setting, points: Array) -> Array:
+    """The points that hang together with those that the cameras look at, clear of the floor and walls."""
     points = points[(np.linalg.norm(points, axis=1) < LOOSEST) & setting.clear_of_supports(points, LINK)]
     aimed = setting.aimed[np.linalg.norm(setting.aimed, axis=1) < LOOSEST]
     cells, aimed_cells = (tuple(((cloud + LOOSEST) / LINK).astype(int).T) for cloud in (points, aimed))
@@ -104,7 +104,12 @@ def tightened(setting: Setting, points: Array) -> Setting:
     np.add.at(counts, cells, 1)
     labels = ndimage.label(counts > len(points) // 5000, np.ones((3, 3, 3)))[0]
     looks = np.bincount(labels[aimed_cells], minlength=labels.max() + 1) * (np.arange(labels.max() + 1) > 0)
-    clump = points[(looks > 0.1 * looks.max())[labels[cells]]]
+    return points[(looks > 0.1 * looks.max())[labels[cells]]]
+
+
+def tightened(setting: Setting, points: Array) -> Setting:
+    """Shrink the unit sphere round the prop, so that the voxels go to it."""
+    clump = aimed_clump(setting, points)
     if len(clump) < 100:
         return setting
     if setting.floor:  # plain parts have no points, but the prop reaches the floor, and about as far above the aim

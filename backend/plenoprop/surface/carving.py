@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import ConvexHull
 
 from ..geometry import Array
 from ..poses.setting import Setting
@@ -11,6 +12,8 @@ from .fusion import Lattice
 
 FRAMED = 0.15  # share of the photos that must frame a point for it to be part of the prop
 AIMED_AT = 0.25  # a piece that draws this share of the favourite's attention is part of the prop too
+BUMPS = 1.8  # clearances, that the highest bumps of a support reach
+HULL_MARGIN = 0.03
 CRUMB = 0.002  # of the prop's volume
 NO_PROP = (
     "No prop was found where the cameras look. Keep it in the middle of each photo and walk round it, or give masks."
@@ -25,7 +28,7 @@ def heights(lattice: Lattice, support: Support) -> Array:
 
 def clearance(support: Support, cell: float) -> float:
     """The height under which a support's own bumps cannot be told from the prop."""
-    return cell + 3 * support.roughness
+    return cell + 2 * support.roughness
 
 
 def pieces(solid: Array) -> tuple[Array, Array]:
@@ -61,14 +64,31 @@ def find_prop(distances: Array, framed: Array, lattice: Lattice, setting: Settin
     return prop | np.isin(labels, near[(near > 0) & (sizes[near] < 0.1 * prop.sum())])
 
 
+def runs_on(prop: Array, lattice: Lattice, reach: float) -> bool:
+    """Whether the piece goes on to the edge of the search, as it does when it is joined to its surroundings."""
+    return bool((np.linalg.norm(lattice.points(prop), axis=1) > reach - 3 * lattice.cell).mean() > 0.01)
+
+
+def within_hull(lattice: Lattice, points: Array) -> Array:
+    """The cells in or just outside the points' convex hull; in the unit sphere, where there are too few points."""
+    cells = lattice.points(np.ones(lattice.shape, bool))
+    inside = np.linalg.norm(cells, axis=1) < 1
+    if len(points) > 100:
+        for plane in ConvexHull(points, qhull_options="QJ").equations:
+            inside[inside] = cells[inside] @ plane[:3] + plane[3] < HULL_MARGIN
+    return inside.reshape(lattice.shape)
+
+
 def close_against(distances: Array, lattice: Lattice, setting: Setting, voxel: float, band: float) -> None:
     """Take the supports away. The prop is carried straight down through the floor's bumps, to a flat base."""
     for wall in setting.walls:
-        np.maximum(distances, ((clearance(wall, voxel) - heights(lattice, wall)) / band).clip(-1, 1), out=distances)
+        np.maximum(
+            distances, ((BUMPS * clearance(wall, voxel) - heights(lattice, wall)) / band).clip(-1, 1), out=distances
+        )
     if setting.floor:
         levels = lattice.axes()[2].ravel() - np.float32(setting.floor.point[2])
         clear = clearance(setting.floor, voxel)
-        first, second = np.searchsorted(levels, [clear, 2.5 * clear]).clip(max=len(levels) - 1)
+        first, second = np.searchsorted(levels, [clear, BUMPS * clear]).clip(max=len(levels) - 1)
         # What is low and not near anything higher is a bump in the floor.
         under = ndimage.binary_dilation((distances[..., second:] < 0).any(2), iterations=3 * int(second - first) + 1)
         distances[~under, :second] = 1

@@ -8,9 +8,9 @@ from skimage.measure import marching_cubes
 
 from ..field.model import Field
 from ..geometry import Array, Camera, fit_within, frame_at, scale_of, spread_out, transform
-from ..poses.setting import Setting, survey
+from ..poses.setting import Setting, aimed_clump, survey
 from ..progress import Meter
-from .carving import clearance, close_against, drop_strays, find_prop
+from .carving import clearance, close_against, drop_strays, find_prop, runs_on, within_hull
 from .fusion import Lattice, fuse, render_depths
 
 MOST_VIEWS = 100
@@ -19,6 +19,10 @@ SEARCH_REACH, SEARCH_CELL = 1.4, 0.025  # in the stage frame
 CELL, BAND, RAY_SPACING = 0.9, 3.0, 1.0  # in the field's voxels
 BLUR = 0.9  # cells
 MOST_CELLS = 60_000_000
+JOINED = (
+    "The prop runs into its surroundings, so it was cut out roughly and may have some of them on it. "
+    "Stand it clear of walls and photograph all its sides, or give masks."
+)
 
 
 @dataclass
@@ -39,7 +43,9 @@ def survey_field(field: Field, cameras: list[Camera], points: Array) -> Setting:
     return survey(cameras, cloud, masked=not field.grid.space.zoom, surer=points)
 
 
-def search(field: Field, cameras: list[Camera], setting: Setting, meter: Meter) -> tuple[Lattice, Array, Array]:
+def search(
+    field: Field, cameras: list[Camera], setting: Setting, points: Array, meter: Meter
+) -> tuple[Lattice, Array, Array]:
     """A coarse lattice, the signed distances on it, and which of its cells hold the prop."""
     lattice = Lattice.filling(np.full(3, -SEARCH_REACH), np.full(3, SEARCH_REACH), SEARCH_CELL)
     depths = render_depths(field, cameras, setting.stage_from_solve, lattice, 0.6 * SEARCH_CELL, meter)
@@ -49,7 +55,11 @@ def search(field: Field, cameras: list[Camera], setting: Setting, meter: Meter) 
         within &= z > setting.floor.point[2] - SEARCH_CELL
     distances, framed = np.ones(lattice.shape, np.float32), np.zeros(lattice.shape, np.float32)
     distances[within], framed[within] = fuse(field.device, depths, lattice.points(within), 2 * SEARCH_CELL)
-    return lattice, distances, find_prop(distances, framed, lattice, setting)
+    prop = find_prop(distances, framed, lattice, setting)
+    if runs_on(prop, lattice, SEARCH_REACH):  # plain walls have no sparse points, so those still show where it ends
+        meter.caution(JOINED)
+        prop &= within_hull(lattice, aimed_clump(setting, transform(setting.stage_from_solve, points)))
+    return lattice, distances, prop
 
 
 def looked_up(values: Array, coarse: Lattice, fine: Lattice) -> Array:
@@ -62,7 +72,7 @@ def looked_up(values: Array, coarse: Lattice, fine: Lattice) -> Array:
 def extract_surface(field: Field, cameras: list[Camera], points: Array, meter: Meter) -> Surface:
     cameras = [cameras[number] for number in spread_out(np.array([camera.position for camera in cameras]), MOST_VIEWS)]
     setting = survey_field(field, cameras, points)
-    coarse, rough, prop = search(field, cameras, setting, meter.part(0.05, 0.25, "finding the prop"))
+    coarse, rough, prop = search(field, cameras, setting, points, meter.part(0.05, 0.25, "finding the prop"))
 
     voxel = field.grain * scale_of(setting.stage_from_solve)
     down = max([clearance(support, 1.5 * coarse.cell) for support in setting.supports], default=0)
@@ -81,7 +91,9 @@ def extract_surface(field: Field, cameras: list[Camera], points: Array, meter: M
     distances[unsure] = fuse(field.device, depths, fine.points(unsure), band)[0]
 
     meter.part(0.85, 1, "meshing")
-    distances = ndimage.gaussian_filter(distances, BLUR)
+    edge = looked_up(ndimage.gaussian_filter(allowed.astype(np.float32), 1), coarse, fine)
+    edge = ndimage.uniform_filter(edge, round(coarse.cell / cell) | 1)  # where the prop is cut, it is cut smoothly
+    distances = ndimage.gaussian_filter(np.maximum(distances, 5 - 6 * edge), BLUR).clip(max=1)
     close_against(distances, fine, setting, voxel, band)
     distances = np.pad(distances, 1, constant_values=1)
     drop_strays(distances)
