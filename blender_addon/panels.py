@@ -48,15 +48,14 @@ class MainPanel(Sidebar, bpy.types.Panel):
         form.enabled = job.session is None
         form.prop(settings, "capture", text="", placeholder="Folder of photos")
         form.row().prop(settings, "quality", expand=True)
+        button = layout.row()
+        button.scale_y = 1.5
+        button.operator("plenoprop.reconstruct", icon="PLAY")
         if job.session:
             draw_progress(layout.column())
-        else:
-            button = layout.row()
-            button.scale_y = 1.5
-            button.operator("plenoprop.reconstruct", icon="PLAY")
         if ending := job.ending:
             icon = "CHECKMARK" if isinstance(ending, Done) else "CANCEL" if isinstance(ending, Cancelled) else "ERROR"
-            paragraph(layout.box(), context, ending.text, icon, alert=icon == "ERROR")
+            paragraph(layout, context, ending.text, icon, alert=icon == "ERROR")
         for remark in job.remarks:
             paragraph(layout, context, remark.text, "ERROR" if isinstance(remark, Caution) else "INFO")
         tools = layout.column(align=True)

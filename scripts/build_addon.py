@@ -13,10 +13,8 @@ ROOT = Path(__file__).resolve().parent.parent
 PLATFORMS = {"linux-x64": "manylinux_2_28_x86_64", "windows-x64": "win_amd64", "macos-arm64": "macosx_11_0_arm64"}
 HERE = {"linux": "linux-x64", "win32": "windows-x64", "darwin": "macos-arm64"}[sys.platform]
 # A zip that holds pyzmq for both Pythons validates, and is then refused by the newer.
-BLENDERS = {
-    "3.11": {"blender_version_min": "4.2.0", "blender_version_max": "5.1.0"},
-    "3.13": {"blender_version_min": "5.1.0"},
-}
+# Linux distributions build older Blenders on newer Pythons, so only the older Python's zip has a last Blender.
+BLENDERS = {"3.11": {"blender_version_max": "5.1.0"}, "3.13": {}}
 
 
 def fetch_wheel(folder: Path, *arguments: str) -> Path:
@@ -54,8 +52,7 @@ def build(folder: Path, platforms: list[str], pythons: list[str]) -> list[Path]:
             for python in pythons:
                 wanted = ["--only-binary=:all:", f"--platform={PLATFORMS[platform]}", f"--python-version={python}"]
                 pyzmq = fetch_wheel(Path(scratch, platform + python), "download", "pyzmq==27.*", *wanted, "--dest")
-                oldest = BLENDERS[python]["blender_version_min"].removesuffix(".0")
-                built.append(folder / f"plenoprop-{version}-blender{oldest}-{platform}.zip")
+                built.append(folder / f"plenoprop-{version}-python{python}-{platform}.zip")
                 write_zip(built[-1], {"version": version, "platforms": [platform], **BLENDERS[python]}, [own, pyzmq])
     return built
 

@@ -14,7 +14,7 @@ from programs import EXAMPLE, gone, until
 
 pytestmark = pytest.mark.slow
 SCREEN = (1500, 950)
-BUTTON, CANCEL = 102, 138  # pixels below the top of the sidebar
+BUTTON, CANCEL = 102, 178  # pixels below the top of the sidebar
 
 
 def test_the_headless_command_on_the_example(blender, tmp_path):

@@ -4,6 +4,7 @@ import queue
 import threading
 from collections import deque
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import zmq
@@ -39,7 +40,7 @@ def job_arguments(message: dict[str, Any]) -> tuple[Any, ...]:
 def ending_of(outcome: Outcome, out: str) -> Ending:
     if outcome.error:
         return (Refused if isinstance(outcome.error, Refusal) else Failed)(str(outcome.error))
-    return Done(f"Wrote {out}", outcome.value["files"])
+    return Done(f"Done. The files are in {Path(out).name}.", outcome.value["files"])
 
 
 class Worker:
