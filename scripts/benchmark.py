@@ -137,7 +137,7 @@ class Bench:
             "urn-plain-draft": lambda name: self.prop(name, "urn_plain", "--quality=draft"),
             "lego-standard": lambda name: self.field(name, lego),
             "urn-standard": lambda name: self.prop(name, "urn", eighth, "--memory=8"),
-            "fern-standard": lambda name: self.field(name, self.captures / "fern", eighth, "--memory=6"),
+            "fern-standard": lambda name: self.field(name, self.captures / "fern", eighth),
         }
 
 

@@ -11,7 +11,7 @@ FIELDS = {
     "lego-triple": ("lego, standard, in 3 times the study's time", "33 dB"),
     "lego-standard": ("lego, standard", "34.35 dB; the goal is 323 s"),
     "urn-standard": ("urn, standard, `--holdout 8 --memory 8`", "27 dB"),
-    "fern-standard": ("fern, standard, `--holdout 8 --memory 6`", "25 dB"),
+    "fern-standard": ("fern, standard, `--holdout 8`", "25 dB"),
     "card-lego-fast": ("H100: lego in 3.2 s", "34.35 dB"),
     "card-lego-high": ("H100: lego, high, in 30 s", "35.7 dB"),
     "card-bonsai-fast": ("H100: bonsai in 5.4 s", "25.8 dB"),

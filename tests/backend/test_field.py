@@ -116,7 +116,7 @@ def test_the_voxels_are_fitted_to_the_memory(posed_set, monkeypatch):
     monkeypatch.setattr(budget, "LEAST_SPARE", 0)
     trainer, _, notes, score = trained(posed_set, memory=0.012)
     tables = (*trainer.field.grid[:4], *trainer.learning, *trainer.lessons.views)
-    assert 0.008e9 < sum(table.nbytes for table in tables) <= 0.012e9
+    assert 0.006e9 < sum(table.nbytes for table in tables) <= 0.012e9
     assert any("voxels across and not 80" in note for note in notes)
     assert score > 24
 

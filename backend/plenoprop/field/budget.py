@@ -16,7 +16,7 @@ FREE_SHARE = 0.7
 RESERVE = {"cpu": 0.75e9, "cuda": 1.3e9}  # libraries, compiled code and rays in flight
 LEAST_SPARE = 0.2e9
 PHOTO_SHARE = 0.4
-VOXEL_BYTES = 2 * 4 * Voxel.COLUMNS + 24  # its values and their gradient, and indices
+VOXEL_BYTES = 2 * 4 * Voxel.COLUMNS + 80  # its values and their gradient; then indices, and its part of a checkpoint
 POINT_BYTES = 12  # a lattice point's link and density, and masks while resampling
 MOST_POINTS = 2e9  # what a 32-bit index reaches
 

@@ -17,7 +17,7 @@ SPREAD = 0.6  # of the cameras' distance
 BACKGROUND_RADIUS = 1.15  # on the lattice, against the foreground's
 NEAR = 0.3
 PARALLEL, WIDEST_FORWARD = np.cos(np.radians(18)), np.cos(np.radians(50))
-FORWARD_REACH = 1.9  # half the warped width of a picture's longer side
+FORWARD_REACH = 1.4  # half the warped width of a picture's longer side
 
 
 @dataclass(frozen=True)

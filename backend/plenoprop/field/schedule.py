@@ -34,10 +34,10 @@ class Schedule:
 
 
 COARSE = (Phase(28, 150, 2048, 0.8, 0.1), Phase(56, 250, 2048, 0.6, 0.06), Phase(112, 600, 4096, 0.5, 0.05, patch=2))
-MIDDLE = Phase(224, 1800, 8192, 0.4, 0.035, patch=8)
+MIDDLE = Phase(224, 1500, 8192, 0.4, 0.035, patch=8)
 SCHEDULES = {
     "draft": Schedule(1024, (*COARSE, Phase(240, 2200, 4096, 0.4, 0.04, 0.1, patch=8))),
-    "standard": Schedule(1600, (*COARSE, MIDDLE, Phase(448, 6000, 16384, 0.3, 0.028, 0.08, patch=16))),
+    "standard": Schedule(1600, (*COARSE, MIDDLE, Phase(448, 4000, 16384, 0.3, 0.028, 0.08, patch=16))),
     "high": Schedule(
         2400,
         (
