@@ -135,7 +135,6 @@ class Bench:
             "lego-triple": lambda name: self.lego(name, "standard", 3),
             "urn-draft": lambda name: self.prop(name, "urn", "--quality=draft"),
             "urn-plain-draft": lambda name: self.prop(name, "urn_plain", "--quality=draft"),
-            "lego-standard": lambda name: self.field(name, lego),
             "urn-standard": lambda name: self.prop(name, "urn", eighth, "--memory=8"),
             "fern-standard": lambda name: self.field(name, self.captures / "fern", eighth),
         }

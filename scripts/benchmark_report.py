@@ -8,8 +8,7 @@ from matplotlib import pyplot, ticker
 FIELDS = {
     "lego-half": ("lego, draft, in half the study's time", "30 dB"),
     "lego-white": ("the same, with alpha flattened to white", "no fog"),
-    "lego-triple": ("lego, standard, in 3 times the study's time", "33 dB"),
-    "lego-standard": ("lego, standard", "34.35 dB; the goal is 323 s"),
+    "lego-triple": ("lego, standard, in 3 times the study's time", "33 dB; 34.35 dB in 323 s is the goal"),
     "urn-standard": ("urn, standard, `--holdout 8 --memory 8`", "27 dB"),
     "fern-standard": ("fern, standard, `--holdout 8`", "25 dB"),
     "card-lego-fast": ("H100: lego in 3.2 s", "34.35 dB"),
@@ -92,7 +91,7 @@ def plot(results: dict[str, Any], target: Path) -> None:
     pyplot.rcParams["svg.fonttype"] = "none"
     figure, axes = pyplot.subplots(figsize=(6.4, 3.6), layout="constrained")
     for names, label in (
-        (("lego-half", "lego-triple", "lego-standard"), "CPU"),
+        (("lego-half", "lego-triple"), "CPU"),
         (("card-lego-fast", "card-lego-high"), "CUDA"),
     ):
         if runs := [results[name] for name in names if name in results]:

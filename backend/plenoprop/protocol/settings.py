@@ -52,7 +52,7 @@ class Settings(Checked):
     quality: str = _setting("standard", "How much time goes into detail", choices=("draft", "standard", "high"))
     device: str = _setting("auto", "Where to train; auto takes CUDA where it works", choices=DEVICES)
     triangles: int = _setting(20_000, "The most triangles that the textured mesh may have", limits=(100, 500_000))
-    masks: str = _setting("auto", "auto (the photos' alpha, or a masks folder beside them), none, or a folder of masks")
+    masks: str = _setting("auto", "auto (the photos' alpha, or the capture's masks folder), none, or a folder of masks")
     holdout: int = _setting(0, "Keep back every Nth photo to judge the result; 0 keeps none", limits=(0, 10_000))
     seconds: float = _setting(0.0, "Time to spend on training; 0 leaves it to the quality", limits=(0, 86_400))
     scene: str = _setting(
