@@ -9,7 +9,7 @@ import trimesh
 import synthetic
 from plenoprop.asset.casting import Caster
 from plenoprop.field.sampling import deal_tickets, make_lottery
-from plenoprop.field.views import camera_row, make_views, packed
+from plenoprop.field.views import camera_row, make_views, near_distance, packed
 from plenoprop.geometry import Camera, Lens, transform
 from plenoprop.surface.fusion import FAR, fuse
 from plenoprop_kernels.layout import Ray
@@ -72,3 +72,8 @@ def test_a_point_behind_or_far_beside_a_camera_is_not_seen(device):
     views = make_views(device, [camera], [torch.ones(50, 70)], torch.float32)
     points = transform(camera.pose, np.array([[0, 0, 1], [0, 0, -1], [1.8, 0, 1]])).astype(np.float32)
     assert fuse(device, views, points, 0.1)[1].tolist() == [1, 0, 0]
+
+
+def test_a_close_up_is_not_clipped_inside_the_props_sphere():
+    starts = near_distance(0.3, np.array([4, 1.2, 0.6]))
+    np.testing.assert_allclose(starts, [1.2, 0.2, 0.05])

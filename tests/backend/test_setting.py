@@ -43,3 +43,12 @@ def test_a_prop_on_a_wall(seed):
     assert len(setting.walls) == 1
     assert setting.walls[0].normal @ unit(stage_from_truth[:3, 0]) > 0.999
     assert unit(stage_from_truth[:3, 2])[2] > np.cos(np.radians(2))
+
+
+def test_a_table_that_runs_out_of_the_pictures_is_the_floor():
+    table = trimesh.sample.sample_surface(
+        trimesh.creation.box(bounds=[[-0.55, -0.55, -1.4], [0.55, 0.55, 0.1]]), 9000, seed=0
+    )[0]
+    prop = CRATE * [0.5, 0.5, 0.8] + [0, 0, 0.1]
+    setting, stage_from_truth = surveyed(synthetic.ring(30), np.vstack([prop, table, FLOOR - [0, 0, 1.4]]), 0)
+    assert abs(setting.floor.height(transform(stage_from_truth, np.array([0, 0, 0.1])))) < 0.01

@@ -4,7 +4,6 @@ import hashlib
 import io
 import math
 import os
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -55,7 +54,7 @@ def inspect(name: str, path: Path) -> Photo:
     """Raises OSError where the file is no picture."""
     too_large = Refusal(f"{path} has over {MOST_PIXELS // 10**6} megapixels. Shrink it.")
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+        with Image.open(path) as image:
             if image.width * image.height > MOST_PIXELS:
                 raise too_large
             tags = image.getexif()

@@ -11,6 +11,7 @@ from plenoprop_kernels.sparse import refresh_gaps, start_learning
 
 from ..geometry import Array, scale_of
 from .model import QUANTUM, Field
+from .views import near_distance
 
 
 class Rendered(NamedTuple):
@@ -82,7 +83,7 @@ class FieldModule(nn.Module):
         rays = torch.zeros(len(origins), Ray.COLUMNS, device=where)
         rays[:, Ray.ORIGIN : Ray.ORIGIN + 3] = origins + frame[:3, 3]
         rays[:, Ray.DIRECTION : Ray.DIRECTION + 3] = directions / directions.norm(dim=1, keepdim=True)
-        rays[:, Ray.NEAR] = self.field.near * rays[:, Ray.ORIGIN : Ray.ORIGIN + 3].norm(dim=1)
+        rays[:, Ray.NEAR] = near_distance(self.field.near, rays[:, Ray.ORIGIN : Ray.ORIGIN + 3].norm(dim=1))
         rays[:, Ray.GAIN : Ray.GAIN + 3], rays[:, Ray.JITTER] = 1, 0.5
         rays[:, Ray.PHASE] = torch.rand(len(rays), device=where) if self.training else 0.5
         colour, alpha, distance = _Trace.apply(self, rays, self.density, self.colours)

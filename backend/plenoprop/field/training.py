@@ -80,11 +80,8 @@ class Trainer:
     def checkpoint(self) -> dict[str, Array]:
         """RMSProp's moments are left out: they are learnt again in a few steps."""
         memories = {name: tensor.cpu().numpy() for name, tensor in self.memories().items()}
-        return (
-            pack_field(self.field)
-            | memories
-            | {"position": np.array(astuple(self.at)), "longest": np.array(self.longest)}
-        )
+        memories |= {"position": np.array(astuple(self.at)), "longest": np.array(self.longest)}
+        return pack_field(self.field) | memories
 
     def resume(self, arrays: dict[str, Array]) -> bool:
         """False where the free memory has since changed the photos' size, and with it the tiles."""
@@ -175,8 +172,10 @@ class Trainer:
             del step  # it holds the grid that refining frees
             at.phase, at.done = at.phase + 1, 0.0
         self.field.gains = dict(zip(self.lessons.names, self.lessons.lottery.gains.tolist(), strict=True))
-        facts = {"scene": self.lessons.scene.kind, "voxels": len(self.field.places) - 1, "steps": at.steps}
-        return facts | {
+        return {
+            "scene": self.lessons.scene.kind,
+            "voxels": len(self.field.places) - 1,
+            "steps": at.steps,
             "voxels_across": round(2 / float(self.field.grid.voxel)),
             "training_seconds": round(at.seconds, 2),
         }

@@ -1,6 +1,7 @@
 """Cameras and pictures as the kernels' tables."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,9 +14,13 @@ from plenoprop_kernels.layout import Views
 from ..geometry import Array, Camera
 
 
+def near_distance(share: float, distance: Any) -> Any:
+    """Where rays start, from a camera so far from the origin. A close-up skips next to nothing of the unit sphere."""
+    return (share * distance).clip(max=(distance - 1).clip(min=0.05))
+
+
 def camera_row(camera: Camera, near: float = 0.0) -> Array:
-    """Its rays start at the share `near` of its distance from the origin."""
-    near *= float(np.linalg.norm(camera.position))
+    near = near_distance(near, np.linalg.norm(camera.position))
     lens, columns, row = camera.lens, layout.Camera, np.zeros(layout.Camera.COLUMNS, np.float32)
     row[columns.RIGHT : columns.POSITION + 3] = camera.pose[:3].T.ravel()
     row[columns.FX : columns.CY + 1] = lens.fx, lens.fy, lens.cx, lens.cy
