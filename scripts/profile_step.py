@@ -1,0 +1,71 @@
+"""Where a training step's time goes on the CPU, beside the floor that the memory's speed sets.
+
+.venv/bin/python scripts/profile_step.py POSED_CAPTURE
+"""
+
+import argparse
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from plenoprop import Settings
+from plenoprop.capture.read import read_capture
+from plenoprop.field.training import Trainer
+from plenoprop.progress import Meter
+from plenoprop_kernels.cpu.driver import Cpu
+from plenoprop_kernels.layout import Voxel
+
+STEPS = 300
+
+
+def main(path: Path) -> None:
+    capture, device = read_capture(path), Cpu()
+    if not capture.solve:
+        raise SystemExit(f"{path} has no poses")
+    photos = [photo for photo in capture.photos if photo.name not in capture.test_split]
+    trainer = Trainer(device, photos, capture.solve, Settings(quality="draft"), Meter())
+    trainer.train(Meter())
+    spent: Counter[str] = Counter()
+
+    def timed(name: str, call: Callable[..., object]) -> Callable[..., None]:
+        def run(*arguments: Any) -> None:
+            spent["touched"] += int(trainer.learning.touched.numpy().astype(bool).sum()) if name == "descend" else 0
+            began = time.perf_counter_ns()
+            call(*arguments)
+            spent[name] += time.perf_counter_ns() - began
+
+        return run
+
+    stages = {
+        "each": "drawing and tallying rays",
+        "learn": "tracing",
+        "smooth": "total variation",
+        "descend": "RMSProp",
+    }
+    for name in stages:
+        setattr(device, name, timed(name, getattr(device, name)))
+    phase = trainer.phases[-1]
+    step, march = trainer.stepper(phase), timed("march", device.find_depths)
+    for _ in range(STEPS):
+        step()
+        march(trainer.field.grid, trainer.rays[: phase.rays])
+    for name, label in (stages | {"march": "of tracing, marching with a warm cache"}).items():
+        print(f"{label}: {spent[name] / STEPS / 1e6:.1f} ms")
+
+    table = trainer.learning.gradient
+    sweep = timed("sweep", lambda: table.mul_(1))
+    for _ in range(10):
+        sweep()
+    speed, touched = 20 * table.nbytes / spent["sweep"], spent["touched"] / STEPS
+    moved = touched * 4 * 4 * Voxel.COLUMNS  # its values and its gradient, each read once and written once
+    print(
+        f"{phase.rays} rays touch {touched:,.0f} voxels: {moved / 1e6:.0f} MB, or {moved / speed / 1e6:.1f} ms at {speed:.0f} GB/s"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("capture", type=Path)
+    main(parser.parse_args().capture)
