@@ -60,9 +60,8 @@ def main(path: Path) -> None:
         sweep()
     speed, touched = 20 * table.nbytes / spent["sweep"], spent["touched"] / STEPS
     moved = touched * 4 * 4 * Voxel.COLUMNS  # its values and its gradient, each read once and written once
-    print(
-        f"{phase.rays} rays touch {touched:,.0f} voxels: {moved / 1e6:.0f} MB, or {moved / speed / 1e6:.1f} ms at {speed:.0f} GB/s"
-    )
+    print(f"{phase.rays} rays touch {touched:,.0f} voxels, which is {moved / 1e6:.0f} MB to move")
+    print(f"the floor at {speed:.0f} GB/s: {moved / speed / 1e6:.1f} ms")
 
 
 if __name__ == "__main__":
