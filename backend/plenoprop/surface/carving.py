@@ -14,7 +14,7 @@ FRAMED = 0.15  # share of the photos that must frame a point for it to be part o
 AIMED_AT = 0.25  # a piece that draws this share of the favourite's attention is part of the prop too
 BUMPS = 1.8  # clearances, that the highest bumps of a support reach
 HULL_MARGIN = 0.03
-CRUMB = 0.002  # of the prop's volume
+CRUMB, SCRAP = 0.002, 0.08  # of the prop's volume
 NO_PROP = (
     "No prop was found where the cameras look. Keep it in the middle of each photo and walk round it, or give masks."
 )
@@ -96,12 +96,21 @@ def close_against(distances: Array, lattice: Lattice, setting: Setting, voxel: f
         np.maximum(distances, (-levels / np.float32(band)).clip(-1, 1), out=distances)
 
 
-def drop_strays(distances: Array) -> None:
-    """Remove crumbs that float outside the prop, and fill the hollows sealed inside it."""
+def beside_supports(lattice: Lattice, setting: Setting, voxel: float) -> Array:
+    beside = np.zeros(lattice.shape, bool)
+    for support in setting.supports:
+        beside |= heights(lattice, support) < BUMPS * clearance(support, voxel) + 2 * lattice.cell
+    return beside
+
+
+def drop_strays(distances: Array, beside_support: Array) -> None:
+    """Remove floating crumbs and loose scraps of the supports, and fill the hollows sealed inside the prop."""
     labels, sizes = pieces(distances < 0)
     if not sizes.any():
         raise Refusal(NO_PROP)
     crumbs = sizes < CRUMB * sizes.sum()
+    resting = np.unique(labels[beside_support])
+    crumbs[resting] |= sizes[resting] < SCRAP * sizes.max()
     crumbs[0] = False
     distances[crumbs[labels]] = 0.1
     labels, _ = pieces(distances >= 0)

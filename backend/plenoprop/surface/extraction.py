@@ -10,7 +10,7 @@ from ..field.model import Field
 from ..geometry import Array, Camera, fit_within, frame_at, scale_of, spread_out, transform
 from ..poses.setting import Setting, aimed_clump, survey
 from ..progress import Meter
-from .carving import clearance, close_against, drop_strays, find_prop, runs_on, within_hull
+from .carving import beside_supports, clearance, close_against, drop_strays, find_prop, runs_on, within_hull
 from .fusion import Lattice, fuse, render_depths
 
 MOST_VIEWS = 100
@@ -96,7 +96,7 @@ def extract_surface(field: Field, cameras: list[Camera], points: Array, meter: M
     distances = ndimage.gaussian_filter(np.maximum(distances, 5 - 6 * edge), BLUR).clip(max=1)
     close_against(distances, fine, setting, voxel, band)
     distances = np.pad(distances, 1, constant_values=1)
-    drop_strays(distances)
+    drop_strays(distances, np.pad(beside_supports(fine, setting, voxel), 1))
     distances[np.abs(distances) < 1e-3] = 1e-3  # a vertex on a lattice point would be made several times over
     vertices, faces, _, _ = marching_cubes(distances, 0)
     solve_from_cells = np.linalg.inv(frame_at(fine.low - cell, 1 / cell) @ setting.stage_from_solve)
