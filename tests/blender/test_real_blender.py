@@ -24,9 +24,8 @@ def test_the_headless_command_on_the_example(blender, tmp_path):
     assert report["stages"]["poses"]["posed"] == 44
     assert report["stages"]["asset"]["training_photo_psnr"] > 22
     assert trimesh.load_mesh(tmp_path / "a.glb").extents[1] == pytest.approx(1, abs=0.1)
-    count = (
-        "import bpy; print('OBJECTS', len(bpy.data.objects), [bool(i.packed_file) for i in bpy.data.images if i.users])"
-    )
+    packed = "[bool(image.packed_file) for image in bpy.data.images if image.type == 'IMAGE']"
+    count = f"import bpy; print('OBJECTS', len(bpy.data.objects), {packed})"
     assert "OBJECTS 47 [True]" in blender.call(blender.path, "-b", tmp_path / "a.blend", "--python-expr", count).stdout
 
 
