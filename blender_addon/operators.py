@@ -17,11 +17,10 @@ class Reconstruct(bpy.types.Operator):
     bl_idname, bl_label = "plenoprop.reconstruct", "Reconstruct"
     bl_description = "Turn the capture into a textured prop, and import it with its cameras and point cloud"
 
-    @classmethod
-    def poll(cls, context: bpy.types.Context) -> bool:
-        return job.session is None
-
     def execute(self, context: bpy.types.Context) -> set[str]:
+        if job.session:  # not a poll: a button that is disabled under the pointer stays so until the pointer leaves
+            self.report({"INFO"}, "A job is already running.")
+            return {"CANCELLED"}
         job.forget()
         try:
             job.start(*context.scene.plenoprop.request())

@@ -50,7 +50,7 @@ class MainPanel(Sidebar, bpy.types.Panel):
         form.row().prop(settings, "quality", expand=True)
         button = layout.row()
         button.scale_y = 1.5
-        button.operator("plenoprop.reconstruct", icon="PLAY")
+        button.operator("plenoprop.reconstruct", text="Running" if job.session else "Reconstruct", icon="PLAY")
         if job.session:
             draw_progress(layout.column())
         if ending := job.ending:
