@@ -25,7 +25,7 @@ from benchmark_report import plot, tables
 from plenoprop.capture.model import unique_labels
 from plenoprop.capture.photos import decode
 from plenoprop.capture.read import read_capture
-from plenoprop.report.metrics import on_white, psnr
+from plenoprop.pictures import on_white, psnr
 from plenoprop_kernels.device import open_device
 
 PLENOPROP = Path(sys.executable).with_name("plenoprop")

@@ -1,14 +1,31 @@
 """Photos in, a textured prop out. The jobs import their heavy stages only when they are called."""
 
-from .pipeline.jobs import load_field, reconstruct, render_views, solve_poses, train_field
+from .pipeline.jobs import (
+    cut_out,
+    evaluate,
+    load_field,
+    make_cutouts,
+    mesh_field,
+    reconstruct,
+    render_views,
+    solve_poses,
+    train_field,
+)
 from .protocol.errors import Refusal
-from .protocol.settings import RenderSettings, Settings
+from .protocol.settings import CutoutSettings, EvaluateSettings, MeshSettings, RenderSettings, Settings
 
 __all__ = [
+    "CutoutSettings",
+    "EvaluateSettings",
+    "MeshSettings",
     "Refusal",
     "RenderSettings",
     "Settings",
+    "cut_out",
+    "evaluate",
     "load_field",
+    "make_cutouts",
+    "mesh_field",
     "reconstruct",
     "render_views",
     "solve_poses",

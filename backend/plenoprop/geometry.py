@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 OPENGL_FROM_OPENCV = np.diag([1.0, -1.0, -1.0, 1.0])  # its own inverse
+GLTF_FROM_WORLD = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Lens:
         x, y = width / self.width, height / self.height
         return replace(self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, cx=self.cx * x, cy=self.cy * y)
 
-    def cropped(self, left: int, top: int, width: int, height: int) -> "Lens":
+    def cropped(self, left: float, top: float, width: int, height: int) -> "Lens":
         return replace(self, width=width, height=height, cx=self.cx - left, cy=self.cy - top)
 
 
@@ -70,6 +71,12 @@ class Camera:
         v = y * radial + bent * (2 * lens.p2 * x * y + lens.p1 * (squared + 2 * y * y))
         return np.stack([u * lens.fx + lens.cx, v * lens.fy + lens.cy], 1), local[:, 2]
 
+    def repictured(self, pixels: Array, other: "Camera") -> Array:
+        """The same pixels for `other`, which is this camera turned about its axis or resized."""
+        own, new = self.lens, other.lens
+        flat = (pixels - [own.cx, own.cy]) / [own.fx, own.fy] @ (self.pose[:3, :2].T @ other.pose[:3, :2])
+        return flat * [new.fx, new.fy] + [new.cx, new.cy]
+
     def holds(self, pixels: Array, depths: Array) -> Array:
         return (depths > 0) & (pixels >= 0).all(1) & (pixels < [self.lens.width, self.lens.height]).all(1)
 
@@ -87,7 +94,7 @@ def fit_within(size: tuple[int, int], longest: float) -> tuple[int, int]:
 
 
 def unit(vectors: Array) -> Array:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
+    return vectors / np.sqrt(np.einsum("...d,...d->...", vectors, vectors)[..., None] + 1e-36)
 
 
 def scale_of(similarity: Array) -> float:
@@ -103,6 +110,26 @@ def frame_at(origin: Array, scale: float = 1.0, rotation: Array | None = None) -
     similarity = np.eye(4)
     similarity[:3, :3] = scale * (np.eye(3) if rotation is None else rotation)
     similarity[:3, 3] = -similarity[:3, :3] @ origin
+    return similarity
+
+
+def box_frame(numbers: list[float]) -> Array:
+    """`frame_from_box`, for a box from -1 to 1, given two corners and then its turns about x, y and z in degrees."""
+    (first, second, turns), frame = np.reshape(numbers, (3, 3)), np.eye(4)
+    frame[:3, :3], frame[:3, 3] = np.diag(np.abs(second - first) / 2), (first + second) / 2
+    for axis, turn in enumerate(np.radians(turns)):
+        rows = [(axis + 1) % 3, (axis + 2) % 3]
+        frame[rows, :3] = [[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]] @ frame[rows, :3]
+    return frame
+
+
+def fit_similarity(source: Array, target: Array) -> Array:
+    """The one that best carries each source point onto its target, by Umeyama's method."""
+    a, b = source - source.mean(0), target - target.mean(0)
+    left, spread, right = np.linalg.svd(b.T @ a)
+    flip = np.array([1, 1, np.linalg.det(left @ right)])
+    similarity = frame_at(source.mean(0), spread @ flip / max((a * a).sum(), 1e-300), left * flip @ right)
+    similarity[:3, 3] += target.mean(0)
     return similarity
 
 

@@ -19,6 +19,10 @@ HALF: Real = f32(0.5)
 ONE: Real = f32(1)
 TWO: Real = f32(2)
 
+# Rules of opacity: softplus of the density; ReLU, as in svox2; and NeuS's, where the density is a signed distance.
+SOFTPLUS, RELU, DISTANCE = 0.0, 1.0, 2.0
+UNKNOWN_ALPHA = 1  # the level that marks a pixel which training must not look at
+
 STRIDE = 0.75  # voxels between a ray's samples
 EMPTY = -12.0  # raw density where the grid has no voxel
 FAINT = -7.0  # raw density under which a sample counts as clear
@@ -59,8 +63,9 @@ class Ray:
     BACKDROP, GAIN, WANTED = 9, 12, 15
     ANCHOR = 18  # distance to a known point on the surface, or 0
     COLOUR_PULL, LIGHT_PULL = 19, 22  # gradients from a loss that the kernels do not know
-    COLOUR, LIGHT, DEPTH, KEPT = 23, 26, 27, 28
-    COLUMNS = 29
+    CLEAR = 23  # the light that its mask lets through
+    COLOUR, LIGHT, DEPTH, KEPT = 24, 27, 28, 29
+    COLUMNS = 30
 
 
 class Sample:
@@ -68,7 +73,17 @@ class Sample:
 
     POINT, PLACE, WEIGHT, ALPHA, LIGHT, COLOUR, PUSH = 0, 3, 4, 5, 6, 7, 10
     SHARE = 11  # how many samples it stands for
-    COLUMNS = 12
+    SLOPE = 12  # of its optical thickness against raw density
+    COLUMNS = 13
+
+
+class Shape:
+    """Columns of the table that training a signed distance keeps, with a row for each voxel."""
+
+    PULL = 0  # the eikonal term's gradient against its slope
+    BEND, NEAR = 3, 4  # its Laplacian; and 1 if it is within reach of the surface
+    MEAN, SQUARE = 5, 6  # Adam's moments
+    COLUMNS = 8
 
 
 class Space(NamedTuple):
@@ -92,7 +107,7 @@ class Grid(NamedTuple):
     origin_y: Real
     origin_z: Real
     voxel: Real
-    rectified: Real  # 1 where density is activated by ReLU, as in svox2; 0 for softplus
+    rule: Real  # what turns density into opacity
     space: Space
 
 
@@ -110,6 +125,7 @@ class Objective(NamedTuple):
     anchor_reach: Real = ONE  # distance from a known point at which half of its penalty applies
     sparsity: Real = ZERO
     beta: Real = ZERO
+    outline: Real = ZERO
 
 
 class Variation(NamedTuple):
@@ -119,6 +135,19 @@ class Variation(NamedTuple):
     colour: Real
     background_density: Real
     background_colour: Real
+
+
+class Sculpting(NamedTuple):
+    """The priors on a signed distance, and its step. Lengths are in voxels."""
+
+    sharpness: Real  # raw density for each voxel of depth
+    reach: Real  # the priors hold this near the surface
+    ground: Real  # the layers under this are left as they are
+    crease: Real  # the step in curvature past which smoothness pulls no harder
+    rate: Real
+    eikonal: Real
+    smoothness: Real
+    floor: Real  # gradients under this move it in proportion
 
 
 class Rates(NamedTuple):
@@ -154,4 +183,5 @@ class Lottery(NamedTuple):
 class Texels(NamedTuple):
     points: Array
     normals: Array
+    glows: Array  # the usual least of R, G and B there
     sums: Array  # weighted RGB, then the weight

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import huber_loss, softplus
 
 from .layout import (
     APART,
@@ -13,12 +14,15 @@ from .layout import (
     COLOUR_KNEE,
     DARK,
     DENSITY_KNEE,
+    DISTANCE,
     DIVIDE,
     FAINT,
+    RELU,
     STRIDE,
     Grid,
     Objective,
     Ray,
+    Sculpting,
     Space,
     Variation,
     Voxel,
@@ -125,7 +129,15 @@ def render(grid: Grid, rays: Tensor) -> Rendering:
 
     last = course.last
     walked = (places >= course.place(rays[:, Ray.NEAR, None])) & (places < last) & (raw > FAINT)
-    density = (raw.relu() if grid.rectified else torch.nn.functional.softplus(raw)) * walked
+    density = raw.relu() if grid.rule == RELU else softplus(raw)
+    if grid.rule == DISTANCE:  # a stride's thickness is softplus's rise over it, and only a shift has a gradient
+        places = places - step / 2
+        middle, table = interpolate(
+            grid, (course.points(course.distance(places)) - origin_of(grid)) / float(grid.voxel)
+        )
+        shift = middle - middle.detach()
+        density = (softplus(raw.detach() + shift) - softplus(raw.detach().roll(1, 1) + shift)).relu()
+    density = density * walked
     density = density * ((density - density.cumsum(1)).exp() > DARK)
     before, after = (density - density.cumsum(1)).exp(), (-density.cumsum(1)).exp()
     weights, light = before - after, after[:, -1]
@@ -153,6 +165,7 @@ def loss(seen: Rendering, rays: Tensor, objective: Objective) -> Tensor:
     solid = (weights * (seen.places < seen.course.chord)).sum(1)
     beta = ((solid + BETA_FLOOR).log() + (1 - solid + BETA_FLOOR).log()).sum()
     priors = {"distortion": distortion, "anchor": anchor, "sparsity": sparsity, "beta": beta}
+    priors["outline"] = ((seen.light - rays[:, Ray.CLEAR]) ** 2).sum() / 2
     return colour + sum(float(getattr(objective, name)) * term for name, term in priors.items())
 
 
@@ -172,3 +185,14 @@ def total_variation(grid: Grid, variation: Variation) -> Tensor:
         beyond = float(variation.background_density) * rise + float(variation.background_colour) * contrast
         total = total + beyond.where(outer[1:][pairs], inner).sum()
     return total
+
+
+def shape_priors(grid: Grid, sculpting: Sculpting) -> Tensor:
+    """A signed distance has a unit gradient, and bends little, except at creases."""
+    distance = grid.density.view(shape_of(grid)) / -float(sculpting.sharpness)
+    near = (grid.links.view(shape_of(grid)) > 0) & (distance.abs() < float(sculpting.reach))
+    before, after = (torch.stack([distance.roll(way, axis)[near] for axis in range(3)]) for way in (1, -1))
+    eikonal = (((after - before).norm(dim=0) / 2 - 1) ** 2).sum() / 2
+    bend = (before + after).sum(0) - 6 * distance[near]
+    bending = huber_loss(bend, torch.zeros_like(bend), "sum", float(sculpting.crease))
+    return float(sculpting.eikonal) * eikonal + float(sculpting.smoothness) * bending

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .device import Device
-from .layout import BRICK, DIVIDE, EMPTY, FAINT, Grid, Index, Learning, Space, Voxel, f32, u32
+from .layout import BRICK, DIVIDE, EMPTY, FAINT, RELU, SOFTPLUS, Grid, Index, Learning, Space, Voxel, f32, u32
 
 GAP_STRIDES = (1, 1, 1, 1, 2, 2, 4, 4, 8)  # each at most one more than the sum of those before it
 
@@ -40,18 +40,16 @@ def find_gaps(occupied: Tensor) -> Tensor:
 
 
 def make_grid(
-    device: Device, occupied: Tensor, origin: list[float], voxel: float, space: Space, rectified: bool = False
+    device: Device, occupied: Tensor, origin: list[float], voxel: float, space: Space, rule: float = SOFTPLUS
 ) -> tuple[Grid, Tensor]:
     """An empty, grey grid with a row for each occupied point; and each row's index in the lattice."""
     places = torch.nn.functional.pad(occupied.flatten().nonzero()[:, 0], (1, 0))
     links, density = device.zeros(occupied.numel(), dtype=torch.int32), device.zeros(occupied.numel())
-    density.fill_(0 if rectified else EMPTY)
+    density.fill_(0 if rule == RELU else EMPTY)
     links[places[1:]] = torch.arange(1, len(places), dtype=torch.int32, device=device.torch)
     tables = links, density, find_gaps(occupied), device.zeros(len(places), Voxel.COLUMNS)
     (x, y, z), (left, front, bottom) = map(u32, occupied.shape), map(f32, origin)
-    return Grid(
-        *tables, x, y, z, left, front, bottom, f32(voxel), f32(rectified), Space(*map(f32, space))
-    ), places.int()
+    return Grid(*tables, x, y, z, left, front, bottom, f32(voxel), f32(rule), Space(*map(f32, space))), places.int()
 
 
 def shape_of(grid: Grid) -> tuple[int, int, int]:
@@ -70,7 +68,7 @@ def background_start(grid: Grid) -> Index:
 
 def refresh_gaps(grid: Grid) -> None:
     """Let rays skip the voxels that have faded, too."""
-    grid.gaps[:] = find_gaps(grid.density.view(shape_of(grid)) > (0 if grid.rectified else FAINT))
+    grid.gaps[:] = find_gaps(grid.density.view(shape_of(grid)) > (0 if grid.rule == RELU else FAINT))
 
 
 def start_learning(device: Device, places: Tensor) -> Learning:

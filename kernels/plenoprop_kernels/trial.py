@@ -4,13 +4,30 @@ import torch
 from torch import Tensor
 
 from .device import Device
-from .layout import DIVIDE, Camera, Grid, Learning, Objective, Rates, Ray, Space, Variation, Voxel, f32
+from .layout import (
+    DISTANCE,
+    DIVIDE,
+    RELU,
+    SOFTPLUS,
+    Camera,
+    Grid,
+    Learning,
+    Objective,
+    Rates,
+    Ray,
+    Space,
+    Variation,
+    Voxel,
+    f32,
+)
 from .maths.lens import picture_ray
 from .sparse import background_start, dilate, make_grid, start_learning
 
+RULES = {"rectified": RELU, "distance": DISTANCE}
 SCENES = {  # the warp, and the lattice's corner and sides
     "bounded": (Space(), [-1.0, -1.05, -1.1], (2, 2.1, 2.3)),
     "rectified": (Space(), [-1.0, -1.05, -1.1], (2, 2.1, 2.3)),
+    "distance": (Space(), [-1.0, -1.05, -1.1], (2, 2.1, 2.3)),
     "360": (Space(shell=0.5, spread=2, zoom=0.7), [-1.1, -1.1, -1.1], (4.7, 2.2, 2.3)),
     "forward": (Space(zoom=1.6, depth=1.8), [-1.0, -1.05, 0.0], (2, 2.1, 1.9)),
 }
@@ -30,7 +47,7 @@ def random_scene(
     occupied = dilate(uniform(0, 1, *shape) < min(120 / side**3, 0.02))
     if space.shell:  # as in a real field, no voxels join the two balls
         occupied[(origin[0] + 2 / side * torch.arange(shape[0]) - DIVIDE).abs() < 0.1] = False
-    grid, places = make_grid(device, occupied, origin, 2 / side, space, rectified=kind == "rectified")
+    grid, places = make_grid(device, occupied, origin, 2 / side, space, RULES.get(kind, SOFTPLUS))
     grid.density[places[1:]] = uniform(-4, 4, len(places) - 1)
     grid.colours[1:, : Voxel.DENSITY] = uniform(-1.5, 1.5, len(places) - 1, Voxel.DENSITY)
     rays = uniform(0, 1, count, Ray.COLUMNS)

@@ -16,7 +16,7 @@ from plenoprop.capture.read import read_capture
 from plenoprop.field.model import Field
 from plenoprop.field.module import FieldModule
 from plenoprop.geometry import OPENGL_FROM_OPENCV, Camera, look_at
-from plenoprop.report.metrics import psnr
+from plenoprop.pictures import psnr
 from plenoprop_kernels import reference
 from plenoprop_kernels.layout import Ray, Voxel
 from plenoprop_kernels.trial import random_scene

@@ -14,9 +14,9 @@ import synthetic
 from plenoprop.asset.casting import Caster
 from plenoprop.capture.read import read_capture
 from plenoprop.geometry import scale_of, transform
+from plenoprop.pictures import on_white, psnr
 from plenoprop.pipeline.export import GLTF_FROM_WORLD
 from plenoprop.protocol.events import Progress
-from plenoprop.report.metrics import on_white, psnr
 from programs import plenoprop as run
 from programs import snapshot
 

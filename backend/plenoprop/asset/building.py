@@ -1,67 +1,91 @@
 """The asset stage: decimate, unwrap, bake, and hold the result against the photos."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from plenoprop_kernels.device import Device
 
-from ..capture.photos import decode
-from ..geometry import Array, fit_within, frame_at, scale_of, spread_out, transform
+from ..capture.model import Shot
+from ..geometry import Array, frame_at, scale_of, spread_out, transform
+from ..pictures import as_bytes
 from ..progress import Meter
-from ..protocol.errors import JobError
 from ..surface.extraction import Surface
-from .baking import Mesh, Shot, bake
-from .casting import Caster
+from ..surface.meshing import pieces_of, vertex_normals
+from .baking import bake
+from .mesh import Mesh, uv_areas, with_tangents
 from .simplify import simplify
+from .supplied import Supplied
+from .texels import FullSurface, lay_out
 from .unwrap import unwrap
+from .viewing import check_likeness
 
-TEXTURE_SIZES = {"draft": 1024, "standard": 2048, "high": 4096}
-MOST_SHOTS = 150
-CHECKED_SHOTS, CHECK_PIXELS = 8, 400
-WORST_PSNR = 12.0
+MOST_SHOTS, CHECKED_SHOTS = 150, 8
+BOUNCE = 0.45  # the light that comes back from what blocks the sky
+GAMMA = 2.2
 
 
 @dataclass
-class Asset:
+class Asset(Mesh):
     """A textured mesh in the solve's frame."""
 
-    mesh: Mesh
-    texture: Array
+    base_colour: Array
+    normal_map: Array  # green is up, as in OpenGL and glTF
+    occlusion: Array
+
+
+@dataclass(frozen=True)
+class Order:
+    """What is asked of an asset."""
+
+    triangles: int
+    size: int  # of each map
+    delight: bool = False
+    supplied: tuple[Supplied, Array] | None = None  # with `solve_from_world`, for the frame that it is in
 
 
 def spread_shots(shots: list[Shot], count: int) -> list[Shot]:
     return [shots[number] for number in spread_out(np.array([shot.camera.position for shot in shots]), count)]
 
 
-def likeness(mesh: Mesh, texture: Array, shots: list[Shot]) -> float:
-    """PSNR of the textured mesh against the photos, where it covers them."""
-    caster, errors, size = Caster(mesh.vertices, mesh.faces), [], len(texture)
-    for shot in spread_shots(shots, CHECKED_SHOTS):
-        hits = caster.look(shot.camera.resized(*fit_within(shot.photo.size, CHECK_PIXELS)))
-        u, v = (hits.blend(mesh.uvs) * size).astype(int).clip(0, size - 1).T
-        wanted = decode(shot.photo, CHECK_PIXELS).reshape(-1, 4)[hits.hit, :3]
-        errors.append((np.minimum(texture[size - 1 - v, u] * np.array(shot.gain), 255) - wanted) / 255)
-    error = np.concatenate(errors)
-    return float(-10 * np.log10(np.mean(error**2) + 1e-10)) if len(error) else 0.0
+def light_mesh(vertices: Array, faces: Array, order: Order, meter: Meter) -> Mesh:
+    meter.part(0, 0.4, "decimating")
+    if len(faces) < 0.98 * order.triangles:
+        meter.caution(f"The full surface has only {len(faces):,} triangles, which is under the budget. All are kept.")
+    vertices, faces = simplify(vertices, faces, order.triangles)
+    meter.part(0.4, 1, "unwrapping")
+    sources, charted, uvs = unwrap(vertices, faces, order.size)
+    return with_tangents(vertices[sources], vertex_normals(vertices, faces)[sources], uvs, charted)
 
 
 def build_asset(
-    device: Device, surface: Surface, shots: list[Shot], triangles: int, size: int, meter: Meter
-) -> tuple[Asset, dict[str, float]]:
+    device: Device, surface: Surface, shots: list[Shot], order: Order, meter: Meter
+) -> tuple[Asset, dict[str, Any]]:
     """The asset, and figures about it for the report."""
     # A data set may sit far from its origin, where float32 is too coarse.
-    local_from_solve = frame_at(surface.vertices.mean(0), 1 / np.ptp(surface.vertices, axis=0).max())
+    upright = transform(surface.stage_from_solve, surface.vertices)
+    local_from_solve = frame_at(upright.mean(0), 1 / np.ptp(upright, axis=0).max()) @ surface.stage_from_solve
     shots = [replace(shot, camera=shot.camera.moved(local_from_solve)) for shot in spread_shots(shots, MOST_SHOTS)]
-    meter.part(0, 0.1, "decimating")
-    vertices, cell = transform(local_from_solve, surface.vertices), surface.cell * scale_of(local_from_solve)
-    light = simplify(vertices, surface.faces, triangles, cell)
-    meter.part(0.1, 0.3, "unwrapping")
-    sources, faces, uvs = unwrap(light, size)
-    mesh = Mesh(np.array(light.vertices[sources]), np.array(light.vertex_normals[sources]), faces, uvs)
-    texture, seen_share = bake(device, mesh, shots, size, meter.part(0.3, 0.95, "texturing"))
-    psnr = likeness(mesh, texture, shots)
-    if psnr < WORST_PSNR:
-        raise JobError(f"The textured prop does not look like the photos ({psnr:.1f} dB). Check their poses and masks.")
-    mesh.vertices = transform(np.linalg.inv(local_from_solve), mesh.vertices)
-    return Asset(mesh, texture), {"seen_share": round(seen_share, 3), "training_photo_psnr": round(psnr, 2)}
+    vertices = transform(local_from_solve, surface.vertices)
+    if order.supplied:
+        mesh = order.supplied[0].placed(local_from_solve @ order.supplied[1], vertices)
+    else:
+        mesh = light_mesh(vertices, surface.faces, order, meter.part(0, 0.3, ""))
+    meter.part(0.3, 0.6, "baking normals and occlusion")
+    full = FullSurface(vertices, surface.faces, surface.cell * scale_of(local_from_solve))
+    atlas = lay_out(mesh, full, order.size)
+    colours, seen_share = bake(device, atlas, full, shots, meter.part(0.6, 0.95, "baking colour"))
+    base_colour = atlas.picture(as_bytes(colours))
+    likeness = check_likeness(mesh, base_colour, spread_shots(shots, CHECKED_SHOTS))
+    if order.delight:
+        light = BOUNCE + (1 - BOUNCE) * atlas.openness / np.float32(255)
+        base_colour = atlas.picture(as_bytes(colours / light[:, None] ** (1 / GAMMA)))
+    facts = {
+        "charts": int(pieces_of(mesh.faces, len(mesh.vertices)).max() + 1),
+        "atlas_coverage": round(float(np.abs(uv_areas(mesh.uvs, mesh.faces)).sum()), 3),
+        "seen_share": round(seen_share, 3),
+        "training_photo_psnr": round(likeness, 2),
+    }
+    maps = base_colour, atlas.picture(atlas.bumps), atlas.picture(atlas.openness)
+    return Asset(*vars(mesh.moved(np.linalg.inv(local_from_solve))).values(), *maps), facts

@@ -21,7 +21,7 @@ class Hits(NamedTuple):
     distances: Array
 
     def blend(self, per_vertex: Array) -> Array:
-        return np.einsum("nc,ncd->nd", self.weights, per_vertex.astype(np.float32)[self.corners])
+        return np.einsum("nc,ncd->nd", self.weights, per_vertex.astype(np.float32, copy=False).take(self.corners, 0))
 
 
 class Caster:
@@ -37,6 +37,10 @@ class Caster:
         hit = found["primID"] >= 0
         u, v = found["u"][hit], found["v"][hit]
         return Hits(hit, self.faces[found["primID"][hit]], np.stack([1 - u - v, u, v], 1), found["tfar"][hit])
+
+    def reach(self, origins: Array, directions: Array) -> Array:
+        """How far each ray gets."""
+        return self.scene.run(origins, directions, query="DISTANCE")
 
     def look(self, camera: Camera) -> Hits:
         """One ray for each pixel, in reading order."""

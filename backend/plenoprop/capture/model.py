@@ -1,13 +1,20 @@
 """What the later stages know of a capture."""
 
+from __future__ import annotations
+
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..geometry import Array, Camera
-from .photos import Photo, digest
+from ..storage import digest
+
+if TYPE_CHECKING:  # the solver's process needs a Solve, and no decoders
+    from .photos import Photo
+    from .video import Video
 
 
 @dataclass
@@ -18,8 +25,17 @@ class Solve:
     points: Array = field(default_factory=lambda: np.zeros((0, 3)))
     colours: Array = field(default_factory=lambda: np.zeros((0, 3), np.uint8))
     sightings: dict[str, Array] = field(default_factory=dict)  # by photo name, the points that it shows
+    marks: dict[str, Array] = field(default_factory=dict)  # and the pixels at which it shows them
     nearest: float | None = None  # the least depth of anything in any photo, where the data set says
     reprojection_error: float | None = None  # mean, in pixels of the size at which it was solved
+    apart: list[str] = field(default_factory=list)  # photos that were posed among themselves, and not with these
+
+
+@dataclass(frozen=True)
+class Shot:
+    photo: Photo
+    camera: Camera
+    gain: list[float]  # its exposure, per channel, against the mean
 
 
 @dataclass
@@ -30,6 +46,7 @@ class Capture:
     test_split: set[str] = field(default_factory=set)
     left_out: dict[str, str] = field(default_factory=dict)  # name, reason
     sources: list[Path] = field(default_factory=list)  # the files that `solve` was read from
+    videos: list[Video] = field(default_factory=list)  # whose frames are yet to join the photos
 
     def admit(self, name: str, found: Photo | str) -> Photo | None:
         """Take a photo in, or note the reason why it is left out."""
@@ -42,8 +59,14 @@ class Capture:
     def held_out(self, every: int) -> set[str]:
         return self.test_split or {photo.name for photo in (self.photos[::every] if every else [])}
 
+    def without(self, reasons: dict[str, str]) -> Capture:
+        photos, solve = [photo for photo in self.photos if photo.name not in reasons], self.solve
+        solve = solve and replace(solve, cameras={photo.name: solve.cameras[photo.name] for photo in photos})
+        test_split = self.test_split.difference(reasons)
+        return replace(self, photos=photos, solve=solve, test_split=test_split, left_out=self.left_out | reasons)
+
     def folders(self) -> list[Path]:
-        """All the folders that it reads from."""
+        """All the folders that it reads from. A lone video stands for itself."""
         read = {file.parent for photo in self.photos for file in (photo.path, photo.mask) if file}
         return [self.path, *sorted(folder for folder in read if not folder.is_relative_to(self.path))]
 

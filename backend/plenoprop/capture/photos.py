@@ -1,6 +1,5 @@
 """One photo: what its header says, and the one function that decodes it."""
 
-import hashlib
 import io
 import math
 import os
@@ -17,15 +16,27 @@ from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from ..geometry import Array, fit_within
 from ..protocol.errors import Refusal
+from ..storage import digest, replacing
+from .raw import RAW_SUFFIXES, develop, raw_header
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 pillow_heif.register_heif_opener()
-SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".heic", ".heif", ".avif")
+JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo")
+SUFFIXES = (
+    *(".png", *JPEG_SUFFIXES, ".tif", ".tiff", ".webp", ".heic", ".heif", ".hif", ".avif"),
+    *(".bmp", ".gif", ".tga", ".jp2", ".j2k", ".ppm", ".pgm", ".pnm", ".qoi", *RAW_SUFFIXES),
+)
+PREVIEW_PIXELS = 1024
 MOST_PIXELS = 170_000_000
 FULL_FRAME_DIAGONAL = math.hypot(36, 24)  # mm
+DECODING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, ImageCms.PyCMSError)
 SRGB = ImageCms.createProfile("sRGB")
+
+
+class Unreadable(Refusal):
+    """A photo's header is whole, and its pixels are not."""
 
 
 @dataclass(frozen=True)
@@ -39,20 +50,22 @@ class Photo:
     focal_hint: float | None  # pixels
     alpha: bool  # whether its own alpha channel is its mask
     mask: Path | None = None
+    rough_mask: bool = False  # made here, and so likely to hold some of the turntable
+    preview: Path | None = None  # where a small copy is kept, of a photo that is slow to decode
 
     @property
     def masked(self) -> bool:
         return self.alpha or self.mask is not None
 
 
-def digest(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
 def inspect(name: str, path: Path) -> Photo:
     """Raises OSError where the file is no picture."""
     too_large = Refusal(f"{path} has over {MOST_PIXELS // 10**6} megapixels. Shrink it.")
+    if path.suffix.lower() in RAW_SUFFIXES:
+        size, orientation, maker = raw_header(path)
+        if size[0] * size[1] > MOST_PIXELS:
+            raise too_large
+        return Photo(name, path, digest(path), size, orientation, maker, None, False)
     try:
         with Image.open(path) as image:
             if image.width * image.height > MOST_PIXELS:
@@ -71,13 +84,26 @@ def inspect(name: str, path: Path) -> Photo:
     return Photo(name, path, digest(path), size, orientation, maker, hint, alpha)
 
 
-def _upright(path: Path, longest: int) -> Image.Image:
+def _ends_in_zeros(path: Path) -> bool:
+    """A broken copy can keep its full length. libjpeg then makes up the rest without a word."""
+    data = path.read_bytes()
+    return data.endswith(bytes(1024)) and not data.rstrip(b"\0").endswith(b"\xff\xd9")
+
+
+def upright(path: Path, longest: int = MOST_PIXELS) -> Image.Image:
+    """In the file's own colours and bits. It may be shrunk, though not below `longest`."""
+    if path.suffix.lower() in RAW_SUFFIXES:
+        return develop(path, longest)
     with Image.open(path) as image:
+        if image.format == "JPEG" and _ends_in_zeros(path):
+            raise OSError("it was not copied to its end")
         image.draft(None, fit_within(image.size, longest))
-        upright = ImageOps.exif_transpose(image)
-    if upright.mode.startswith("I"):  # `convert` would clip 16-bit grey
-        return Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-    return upright
+        return ImageOps.exif_transpose(image)
+
+
+def _in_bytes(image: Image.Image) -> Image.Image:
+    """`convert` would clip 16-bit grey."""
+    return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if image.mode.startswith("I") else image
 
 
 def _in_srgb(image: Image.Image) -> Image.Image:
@@ -90,32 +116,58 @@ def _in_srgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def _coverage(path: Path, size: tuple[int, int]) -> Image.Image:
-    mask = _upright(path, max(size))
+def coverage(mask: Image.Image) -> Array:
+    """As bytes, from its alpha or else its brightness."""
+    if mask.mode.startswith("I") and np.asarray(mask).max() > 255:
+        mask = _in_bytes(mask)
+    cover = np.asarray(mask.convert("RGBA").getchannel("A")) if mask.has_transparency_data else None
+    if cover is None or cover.min() == 255:
+        cover = np.asarray(mask.convert("L")) if mask.mode in ("1", "L") else np.asarray(mask.convert("RGB")).max(2)
+    return cover if cover.max() > 128 else (cover > 0) * np.uint8(255)  # the dim ones are labels, such as 0 and 1
+
+
+def _mask_at(path: Path, size: tuple[int, int]) -> Image.Image:
+    try:
+        mask = upright(path, max(size))
+    except DECODING_ERRORS as error:
+        raise Refusal(f"The mask {path} cannot be read ({error}). Save it again.") from error
     if abs(math.log(mask.width / mask.height * size[1] / size[0])) > 0.05:
         raise Refusal(f"The mask {path} is not the shape of its photo. Save it upright and uncropped.")
-    levels = np.asarray(mask.convert("RGBA"))
-    cover = levels[..., 3] if levels[..., 3].min() < 255 else levels[..., :3].max(2)
-    if cover.max() < 128:  # labels, such as 0 and 1
-        cover = (cover > 0) * np.uint8(255)
-    return Image.fromarray(cover).resize(size, Image.Resampling.BILINEAR)
+    return Image.fromarray(coverage(mask)).resize(size, Image.Resampling.BILINEAR)
+
+
+def _developed(photo: Photo, longest: int) -> Image.Image:
+    source = _in_bytes(upright(photo.path, longest))
+    image = _in_srgb(source)
+    if photo.alpha:
+        image.putalpha(source.convert("RGBA").getchannel("A"))
+    elif source.has_transparency_data:  # with masks off, clear pixels hold no colour of their own
+        image = Image.composite(image, Image.new("RGB", image.size, "white"), source.convert("RGBA"))
+    return image
+
+
+def _shrunk(image: Image.Image, size: tuple[int, int]) -> Image.Image:
+    return image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
 
 
 def decode(photo: Photo, longest: int | None = None) -> Array:
     """Upright sRGB with the mask as straight alpha, as (height, width, 4) bytes, no larger than `longest`."""
     size = fit_within(photo.size, longest or max(photo.size))
+    preview = photo.preview if max(size) <= PREVIEW_PIXELS else None
     try:
-        source = _upright(photo.path, max(size))
-        image = _in_srgb(source)
-        if photo.alpha:
-            image.putalpha(source.convert("RGBA").getchannel("A"))
-        elif source.has_transparency_data:  # with masks off, clear pixels hold no colour of their own
-            image = Image.composite(image, Image.new("RGB", image.size, "white"), source.convert("RGBA"))
-        image = image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
-        if photo.mask:
-            image.putalpha(_coverage(photo.mask, size))
-    except (OSError, SyntaxError, ImageCms.PyCMSError) as error:
-        raise Refusal(f"{photo.path} cannot be read ({error}). Copy it again, or remove it.") from error
+        if preview and preview.exists():
+            image = upright(preview, PREVIEW_PIXELS)
+        else:
+            image = _developed(photo, PREVIEW_PIXELS if preview else max(size))
+    except DECODING_ERRORS as error:
+        raise Unreadable(f"{photo.path} cannot be read ({error}). Copy it again, or remove it.") from error
+    if preview and not preview.exists():
+        image = _shrunk(image, fit_within(photo.size, PREVIEW_PIXELS))
+        with replacing(preview) as stream:
+            Image.fromarray(np.asarray(image)).save(stream, "PPM")
+    image = _shrunk(image, size)
+    if photo.mask:
+        image.putalpha(_mask_at(photo.mask, size))
     return np.array(image.convert("RGBA"))
 
 

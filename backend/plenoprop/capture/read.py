@@ -1,38 +1,60 @@
 """Works out what kind of capture a path is, and reads it. Nothing here writes to it."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 
 from .. import isolation
 from ..protocol.errors import JobError, Refusal
 from .model import Capture, Solve
 from .photos import SUFFIXES, Photo, in_threads
+from .raw import RAW_SUFFIXES
 from .scan import MASK_FOLDERS, try_inspect, upright_camera, visible_files, with_masks
 from .tables import first_folder, read_llff, read_nsvf
 from .transforms import read_transforms
+from .video import VIDEO_SUFFIXES, inspect_video
 
-FEWEST_PHOTOS, MOST_PHOTOS = 8, 2000
-KINDS = "JPEG, PNG, TIFF, WebP or HEIC"
+FEWEST_PHOTOS, MOST_PHOTOS, MOST_VIDEOS = 8, 2000, 50
+KINDS = "JPEG, PNG, TIFF, WebP, HEIC or RAW, or a video"
+THUMBNAIL_PIXELS, THUMBNAIL_SHARE = 400, 0.3  # a thumbnail is under both; the share is of the usual photo's side
+THUMBNAIL_NAME = re.compile(r"[._-](thumb|thumbnail)$", re.IGNORECASE)
+KIND_FOLDER = re.compile(f"(raw|{'|'.join(suffix[1:] for suffix in SUFFIXES)})s?", re.IGNORECASE)
+LIVE_PHOTO_SECONDS = 6
 
 
 def read_capture(path: Path, masks: str = "auto") -> Capture:
+    """Headers alone are read, so that bad input is refused at once."""
     if not path.exists():
-        raise Refusal(f"{path} does not exist. Give the folder that holds the photos.")
-    if not path.is_dir():
-        raise Refusal(f"{path} is a file. Give a folder of photos; for a video, save its frames into one first.")
-    root = path / "images" if (path / "images").is_dir() else path
-    mask_folder = _mask_folder(path, masks)
-    capture = _read_posed(path, root) or _read_folder(path, root, mask_folder)
-    capture.photos.sort(key=lambda photo: photo.name)
-    _check_count(capture)
+        raise Refusal(f"{path} does not exist. Give the folder that holds the photos, or a video.")
+    root, mask_folder = _photo_root(path), _mask_folder(path, masks)
+    if path.is_dir():
+        capture = _read_posed(path, root) or _read_folder(path, root, mask_folder)
+    elif path.suffix.lower() in VIDEO_SUFFIXES:
+        capture = Capture(path, [])
+        _add_videos(capture, [(path.name, path)])
+    else:
+        raise Refusal(f"{path} is not a folder or a video. Give the folder that holds all the photos.")
+    if not capture.videos:
+        check_count(capture)
+    return apply_masks(capture, masks)
+
+
+def apply_masks(capture: Capture, masks: str) -> Capture:
+    """Put the photos in order, and give each the mask that the setting asks for."""
+    photos, mask_folder = sorted(capture.photos, key=lambda photo: photo.name), _mask_folder(capture.path, masks)
     if masks == "none":
-        capture.photos = [replace(photo, alpha=False, mask=None) for photo in capture.photos]
-    elif mask_folder and (masks != "auto" or not all(photo.mask for photo in capture.photos)):
-        capture.photos = with_masks(capture.photos, mask_folder, root)
-    for photo in capture.photos:
+        photos = [replace(photo, alpha=False, mask=None) for photo in photos]
+    elif mask_folder and (masks != "auto" or not all(photo.mask for photo in photos)):
+        photos = with_masks(photos, mask_folder, _photo_root(capture.path))
+    for photo in photos:
         if photo.mask and not photo.mask.is_file():
             raise Refusal(f"{photo.mask}, the mask of {photo.name}, is missing. Restore it, or set masks to none.")
-    return capture
+    return replace(capture, photos=photos)
+
+
+def _photo_root(path: Path) -> Path:
+    return first_folder(path, "images") or path
 
 
 def _mask_folder(path: Path, masks: str) -> Path | None:
@@ -68,7 +90,7 @@ def _read_colmap(path: Path, root: Path, models: list[Path]) -> Capture:
         folder, stored = isolation.call("plenoprop.capture.colmap:read_largest", models, listener=lambda event: None)
     except JobError as error:
         raise Refusal(f"COLMAP could not read the model in {models[0]}. Export it again. {error}") from error
-    solve: Solve = replace(stored, cameras={}, sightings={})
+    solve: Solve = replace(stored, cameras={}, sightings={}, marks={})
     sources = sorted(file for file in folder.iterdir() if file.suffix in (".bin", ".txt"))
     capture = Capture(path, [], solve, sources=sources)
     paths = [root / name.replace("\\", "/") for name in stored.cameras]
@@ -80,6 +102,7 @@ def _read_colmap(path: Path, root: Path, models: list[Path]) -> Capture:
         if photo := capture.admit(name, found):
             solve.cameras[name] = upright_camera(stored.cameras[key], photo, folder)
             solve.sightings[name] = stored.sightings[key]
+            solve.marks[name] = stored.cameras[key].repictured(stored.marks[key], solve.cameras[name])
     for file in set(visible_files(root)).difference(paths):
         if file.suffix.lower() in SUFFIXES:
             capture.left_out[file.relative_to(path).as_posix()] = "the COLMAP model has no pose for it"
@@ -87,28 +110,61 @@ def _read_colmap(path: Path, root: Path, models: list[Path]) -> Capture:
 
 
 def _read_folder(path: Path, root: Path, mask_folder: Path | None) -> Capture:
-    entries, others = [], set()
+    pictures, others = [], set()
     for file in visible_files(root, mask_folder):
         if file.suffix.lower() in SUFFIXES:
-            entries.append((file.relative_to(path).as_posix(), file))
+            pictures.append(file)
         else:
-            others.add(file.suffix.lower() or file.name)
-        if len(entries) > MOST_PHOTOS:
-            raise Refusal(f"{root} holds over {MOST_PHOTOS:,} photos. Give the folder of one prop, or thin them out.")
-    if not entries:
-        found = (
-            f"holds no photos, only {', '.join(sorted(others)[:6])} files" if others else "is empty: it holds no photos"
+            others.add(file)
+        if len(pictures) > 3 * MOST_PHOTOS:  # each may have a RAW twin and a thumbnail
+            break
+    videos = sorted(file for file in others if file.suffix.lower() in VIDEO_SUFFIXES)
+    clips = {file.with_suffix("") for file in videos}.difference(file.with_suffix("") for file in pictures)
+    if len(pictures := _without_twins(pictures)) > MOST_PHOTOS or len(clips) > MOST_VIDEOS:
+        raise Refusal(
+            f"{root} holds over {MOST_PHOTOS:,} photos or {MOST_VIDEOS} videos. "
+            "Give the folder of one prop, or thin them out."
         )
+    if not pictures and not videos:
+        kinds = ", ".join(sorted({file.suffix.lower() or file.name for file in others})[:6])
+        found = f"holds no photos, only {kinds} files" if others else "is empty: it holds no photos"
         raise Refusal(f"{root} {found}. Put the photos of the prop in it, as {KINDS}.")
-    capture = Capture(path, [])
+    capture, entries = Capture(path, []), [(file.relative_to(path).as_posix(), file) for file in pictures]
     originals: dict[str, str] = {}
     for (name, _), photo in zip(entries, in_threads(try_inspect, entries), strict=True):
         first = originals.setdefault(photo.digest, name) if isinstance(photo, Photo) else name
         capture.admit(name, photo if first == name else f"it is a copy of {first}")
+    usual = median([max(photo.size) for photo in capture.photos] or [0])
+    least = min(THUMBNAIL_PIXELS, THUMBNAIL_SHARE * usual)
+    capture.photos = [photo for photo in capture.photos if max(photo.size) >= least]
+    _add_videos(capture, [(file.relative_to(path).as_posix(), file) for file in videos])
     return capture
 
 
-def _check_count(capture: Capture) -> None:
+def _without_twins(pictures: list[Path]) -> list[Path]:
+    """Less thumbnails, and RAW files that have a developed twin: in their own folder, or in one named for its kind."""
+
+    def shot(file: Path) -> tuple[Path, str]:
+        return file.parent.parent if KIND_FOLDER.fullmatch(file.parent.name) else file.parent, file.stem.casefold()
+
+    pictures = [file for file in pictures if not THUMBNAIL_NAME.search(file.stem)]
+    developed = {shot(file) for file in pictures if file.suffix.lower() not in RAW_SUFFIXES}
+    return [file for file in pictures if file.suffix.lower() not in RAW_SUFFIXES or shot(file) not in developed]
+
+
+def _add_videos(capture: Capture, entries: list[tuple[str, Path]]) -> None:
+    """The clip that a phone saves beside a Live Photo is a sidecar."""
+    stills = {photo.path.with_suffix("") for photo in capture.photos}
+    for name, file in entries:
+        if isinstance(video := inspect_video(name, file), str):
+            capture.left_out[name] = video
+        elif twin := next((other for other in capture.videos if other.digest == video.digest), None):
+            capture.left_out[name] = f"it is a copy of {twin.name}"
+        elif video.seconds > LIVE_PHOTO_SECONDS or file.with_suffix("") not in stills:
+            capture.videos.append(video)
+
+
+def check_count(capture: Capture) -> None:
     count = len(capture.photos)
     if count < FEWEST_PHOTOS:
         lost = "".join(f" {name} was left out: {reason}." for name, reason in list(capture.left_out.items())[:3])

@@ -11,10 +11,10 @@ import numpy as np
 from ..geometry import Array, Camera
 from ..protocol import files
 from ..protocol.errors import Refusal
-from .photos import SUFFIXES, Photo, inspect
+from .photos import DECODING_ERRORS, SUFFIXES, Photo, inspect
 
 MASK_FOLDERS = ("masks", "mask")
-PASSED_OVER = (*MASK_FOLDERS, "__macosx", "@eadir", "thumbnails")
+PASSED_OVER = (*MASK_FOLDERS, "__macosx", "@eadir", "thumbnails", "thumbnail", "thumbs", "thmbnl")
 QUARTER_TURNS = {6: 1, 3: 2, 8: 3}  # clockwise, by EXIF orientation
 
 
@@ -32,7 +32,7 @@ def try_inspect(entry: tuple[str, Path]) -> Photo | str:
         return inspect(*entry)
     except FileNotFoundError:
         return "its file is missing"
-    except (OSError, SyntaxError, ValueError):
+    except DECODING_ERRORS:
         return "its file cannot be read as a picture"
 
 

@@ -1,12 +1,25 @@
-"""A job's events on a terminal: a bar for each stage, or plain lines where the output is a log."""
+"""What the terminal shows: a bar for each stage, or plain lines where the output is a log; and tables."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 from rich import progress
 from rich.console import Console
+from rich.table import Table
 
 from ..protocol.events import Event, Listener, Progress, Transcript, time_left
+
+SCORES = {
+    "held_out": {"psnr": ("PSNR, dB", ".2f"), "mse": ("MSE", ".5f"), "ssim": ("SSIM", ".4f")},
+    "shape": {
+        "chamfer": ("Chamfer, % of diagonal", ".3f"),
+        "f_score": ("F-score at 0.5%", ".3f"),
+        "volume_iou": ("Volume IoU", ".3f"),
+        "earth_movers": ("Earth mover's, %", ".2f"),
+    },
+}
 
 
 @contextmanager
@@ -33,3 +46,27 @@ def showing() -> Iterator[Listener]:
             return bars.update(tasks[event.stage], completed=event.fraction, left=time_left(event), detail=event.detail)
 
         yield show
+
+
+def show_table(header: list[str], rows: list[list[str]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for title in header:
+        table.add_column(title, overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, emoji=False, highlight=False).print(table)
+
+
+def show_scores(results: list[dict[str, Any]]) -> None:
+    rows = [[label, *(str(result[label.lower()]) for result in results)] for label in ("Quality", "Posed", "Seconds")]
+    for group, scores in SCORES.items():
+        for name, (label, form) in scores.items() if any(result[group] for result in results) else []:
+            values = [(result[group] or {}).get(name) for result in results]
+            rows.append([label, *("-" if value is None else format(value, form) for value in values)])
+    names = [Path(result["job"]).name for result in results]
+    show_table(["", *(names if len(set(names)) == len(names) else [result["job"] for result in results])], rows)
+    for reference in {result["shape"]["reference"] for result in results if result["shape"]}:
+        print(f"Shapes are measured against {reference}.")
+    for result in results:
+        if "note" in result:
+            print(f"{result['job']}: {result['note']}")

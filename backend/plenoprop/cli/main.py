@@ -1,6 +1,7 @@
 """The `plenoprop` program."""
 
 import argparse
+import json
 import os
 import signal
 import sys
@@ -9,7 +10,8 @@ from pathlib import Path
 
 from ..pipeline import jobs
 from ..protocol.errors import JobError, Refusal
-from ..protocol.settings import RenderSettings, Settings
+from ..protocol.notation import joined
+from ..protocol.settings import CutoutSettings, EvaluateSettings, MeshSettings, RenderSettings, Settings
 
 GOALS = {
     "reconstruct": "turn a capture into a textured prop",
@@ -23,7 +25,9 @@ def make_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     for goal, summary in GOALS.items():
         command = commands.add_parser(goal, help=summary, description=summary)
-        command.add_argument("capture", metavar="CAPTURE", help="a folder of photos, or a posed data set")
+        command.add_argument(
+            "capture", metavar="CAPTURE", help="a folder of photos or videos, a video, or a posed data set"
+        )
         command.add_argument("-o", "--out", required=True, help="the job folder")
         Settings.add_options(command)
         command.set_defaults(act=run_goal)
@@ -33,6 +37,24 @@ def make_parser() -> argparse.ArgumentParser:
     command.add_argument("-o", "--out", metavar="FOLDER", required=True, help="a folder for pictures, or an .mp4 file")
     RenderSettings.add_options(command)
     command.set_defaults(act=render)
+
+    command = commands.add_parser("mesh", help="mesh a field that has no photos, coloured by itself")
+    command.add_argument("job", metavar="CHECKPOINT", help="svox2's ckpt.npz, or a job folder")
+    command.add_argument("-o", "--out", metavar="FILE", required=True, help="a .ply, .glb, .obj or .stl file")
+    MeshSettings.add_options(command)
+    command.set_defaults(act=mesh)
+
+    command = commands.add_parser("evaluate", help="score jobs on held-out views, and against a reference shape")
+    command.add_argument("jobs", metavar="OUT", nargs="+", help="job folders; several are put side by side")
+    command.add_argument("--json", action="store_true", help="print a list with an object for each job")
+    EvaluateSettings.add_options(command)
+    command.set_defaults(act=evaluate)
+
+    command = commands.add_parser("cutout", help="turn the masked things in a photo into light, textured sheets")
+    command.add_argument("image", metavar="IMAGE", help="a picture, or a folder of numbered frames")
+    command.add_argument("-o", "--out", metavar="FILE", required=True, help="a .glb or .obj file")
+    CutoutSettings.add_options(command)
+    command.set_defaults(act=cutout)
 
     command = commands.add_parser("serve", help="run jobs for clients on this machine, over ZeroMQ")
     command.add_argument("--ticket", type=Path, help="where to write the address and keys that a client needs")
@@ -48,7 +70,8 @@ def run_goal(arguments: argparse.Namespace) -> None:
         report = jobs.run_job(
             arguments.command, arguments.capture, arguments.out, Settings.taken_from(arguments), listener
         )
-    print(f"Wrote {', '.join(report['files'])} to {arguments.out}")
+    names = dict.fromkeys(name.partition("/")[0] for name in report["files"])
+    print(f"Wrote {', '.join(names)} to {arguments.out}")
 
 
 def render(arguments: argparse.Namespace) -> None:
@@ -57,6 +80,33 @@ def render(arguments: argparse.Namespace) -> None:
     with showing() as listener:
         written = jobs.render_views(arguments.job, arguments.out, RenderSettings.taken_from(arguments), listener)
     print(f"Wrote {written[0]}" if len(written) == 1 else f"Wrote {len(written)} files to {arguments.out}")
+
+
+def mesh(arguments: argparse.Namespace) -> None:
+    from .display import showing
+
+    with showing() as listener:
+        written = jobs.mesh_field(arguments.job, arguments.out, MeshSettings.taken_from(arguments), listener)
+    print(f"Wrote {written}")
+
+
+def evaluate(arguments: argparse.Namespace) -> None:
+    from .display import show_scores, showing
+
+    with showing() as listener:
+        results = jobs.evaluate(arguments.jobs, EvaluateSettings.taken_from(arguments), listener)
+    if arguments.json:
+        print(json.dumps(results, indent=1))
+    else:
+        show_scores(results)
+
+
+def cutout(arguments: argparse.Namespace) -> None:
+    from .display import showing
+
+    with showing() as listener:
+        written = jobs.cut_out(arguments.image, arguments.out, CutoutSettings.taken_from(arguments), listener)
+    print(f"Wrote {written[0]}" + f" to {written[-1].name}" * (len(written) > 1))
 
 
 def serve(arguments: argparse.Namespace) -> None:
@@ -82,7 +132,7 @@ def serve(arguments: argparse.Namespace) -> None:
 
 
 def main(words: list[str] | None = None) -> int:
-    arguments = make_parser().parse_args(words)
+    arguments = make_parser().parse_args(joined(sys.argv[1:] if words is None else words))
     try:
         arguments.act(arguments)
     except (Refusal, JobError, OSError) as error:

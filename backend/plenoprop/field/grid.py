@@ -97,7 +97,7 @@ def regrid(device: Device, grid: Grid, keep: Tensor, axes: list[Tensor], voxel: 
     for axis, line in enumerate(axes):
         keep = keep.index_select(axis, line.round().long())
     origin = origin_of(grid) + torch.stack([line[0] for line in axes]) * float(grid.voxel)
-    new, places = make_grid(device, keep, origin.tolist(), voxel, grid.space, bool(grid.rectified))
+    new, places = make_grid(device, keep, origin.tolist(), voxel, grid.space, float(grid.rule))
     for start in range(1, len(places), CHUNK):
         part = places[start : start + CHUNK].long()
         indices = torch.unravel_index(part, keep.shape)

@@ -7,7 +7,7 @@ from plenoprop_kernels.device import Device
 
 from ..capture.model import Solve
 from ..capture.photos import Photo, decode, in_threads
-from ..geometry import fit_within
+from ..geometry import Array, fit_within
 from ..progress import Meter
 from .backdrop import find_backdrop, key_out
 from .sampling import list_anchors, make_lottery
@@ -17,7 +17,15 @@ from .views import make_views, packed
 
 class Lessons:
     def __init__(
-        self, device: Device, photos: list[Photo], solve: Solve, kind: str, longest: int, most_rays: int, meter: Meter
+        self,
+        device: Device,
+        photos: list[Photo],
+        solve: Solve,
+        kind: str,
+        longest: int,
+        most_rays: int,
+        meter: Meter,
+        focus: Array | None,
     ) -> None:
         self.names = [photo.name for photo in photos]
         self.cameras = [solve.cameras[photo.name].resized(*fit_within(photo.size, longest)) for photo in photos]
@@ -25,7 +33,7 @@ class Lessons:
         backdrop = None if masked or kind not in ("auto", "bounded") else find_backdrop(photos)
         self.cut_out = masked or backdrop is not None
         kind = choose_kind(self.cameras, self.cut_out) if kind == "auto" else kind
-        self.scene = scene = make_scene(kind, self.cameras, solve, self.cut_out)
+        self.scene = scene = make_scene(kind, self.cameras, solve, self.cut_out, focus)
 
         def read(photo: Photo) -> Tensor:
             picture = decode(photo, longest)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,10 +13,11 @@ from plenoprop_kernels.layout import EMPTY, Grid, Ray
 from plenoprop_kernels.maths.lens import picture_ray
 from plenoprop_kernels.sparse import background_start
 
-from ..geometry import Array, Camera, scale_of
+from ..geometry import Array, Camera, scale_of, transform, unit
 from .views import camera_row
 
 QUANTUM = 1 / 255  # when rendering, the weight under which samples are thinned
+STAND_OFF = 2.5  # voxels
 RAYS_AT_ONCE = {"cpu": 1 << 16, "cuda": 1 << 20}
 
 
@@ -74,13 +76,23 @@ class Field:
             parts.append(points.where(depth > 0, torch.nan))
         return torch.cat(parts).view(camera.lens.height, camera.lens.width, 3).cpu().numpy()
 
+    def colours_at(self, points: Array, normals: Array) -> Array:
+        """Points on a surface, in the solve's frame, each seen from just in front of it. As bytes."""
+        starts = transform(self.field_from_solve, points + STAND_OFF * self.grain * normals)
+        ways, parts = -unit(normals @ self.field_from_solve[:3, :3].T), []
+        for part in torch.from_numpy(np.hstack([starts, ways])).float().split(RAYS_AT_ONCE[self.device.torch.type]):
+            rays = self.device.zeros(len(part), Ray.COLUMNS)
+            rays[:, : Ray.NEAR], rays[:, Ray.GAIN : Ray.GAIN + 3], rays[:, Ray.JITTER : Ray.PHASE + 1] = part, 1, 0.5
+            self.device.render(self.grid, QUANTUM, rays)
+            colour, cover = rays[:, Ray.COLOUR : Ray.COLOUR + 3], 1 - rays[:, Ray.LIGHT, None]
+            parts.append((255 * (colour + 0.005) / (cover + 0.01)).clamp(0, 255).round().byte().cpu())
+        return torch.cat(parts).numpy()
+
     def layers(self, camera: Camera) -> Layers:
-        parts = []
+        parts, axis = [], camera.moved(self.field_from_solve).pose[:3, 2]
         for rays in self._rays(camera):
             self.device.render(self.grid, QUANTUM, rays)
-            along = rays[:, Ray.DIRECTION : Ray.DIRECTION + 3] @ rays.new_tensor(
-                camera.moved(self.field_from_solve).pose[:3, 2]
-            )
+            along = rays[:, Ray.DIRECTION : Ray.DIRECTION + 3] @ rays.new_tensor(axis)
             depth = rays[:, Ray.DEPTH] * along / scale_of(self.field_from_solve)
             parts.append(
                 torch.column_stack([rays[:, Ray.COLOUR : Ray.COLOUR + 3].clamp(0, 1), 1 - rays[:, Ray.LIGHT], depth])

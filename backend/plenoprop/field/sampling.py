@@ -16,6 +16,7 @@ TICKETS = 1 << 18
 ERROR_FLOOR = 0.1  # of the mean error: the least chance that a tile has
 ERROR_CEILING = 4.0
 GAIN_STEP = 0.5
+TRUSTED_TRACK = 3  # photos that must agree on a point before the field is held to it
 
 
 def tile_counts(camera: Camera) -> tuple[int, int]:
@@ -25,9 +26,11 @@ def tile_counts(camera: Camera) -> tuple[int, int]:
 def list_anchors(solve: Solve, names: list[str], cameras: list[Camera], field_from_solve: Array) -> Array:
     """Each sighting of a sparse point, as photo, x, y and distance in the field's units."""
     rows = [np.zeros((0, 4))]
+    tracks = np.bincount(np.concatenate([np.zeros(0, int), *solve.sightings.values()]), minlength=len(solve.points))
     for number, (name, sized) in enumerate(zip(names, cameras, strict=True)):
         camera = Camera(sized.lens, solve.cameras[name].pose)
-        points = solve.points[solve.sightings.get(name, [])]
+        seen = solve.sightings.get(name, np.zeros(0, int))
+        points = solve.points[seen[tracks[seen] >= TRUSTED_TRACK]]
         pixels, depths = camera.project(points)
         distances = np.linalg.norm(points - camera.position, axis=1) * scale_of(field_from_solve)
         inside = camera.holds(pixels, depths) & camera.holds(pixels + 0.5, depths)

@@ -40,10 +40,11 @@ def choose_kind(cameras: list[Camera], cut_out: bool) -> str:
     return "forward" if np.quantile(axes @ unit(axes.mean(0)), 0.1) > PARALLEL else "360"
 
 
-def make_scene(kind: str, cameras: list[Camera], solve: Solve, cut_out: bool) -> Scene:
+def make_scene(kind: str, cameras: list[Camera], solve: Solve, cut_out: bool, focus: Array | None = None) -> Scene:
+    """`focus` is the frame whose unit sphere gets the fine voxels, where the survey's will not do."""
     if kind == "forward":
         return facing_forward(cameras, solve)
-    field_from_solve = survey(cameras, solve.points, cut_out).stage_from_solve
+    field_from_solve = survey(cameras, solve.points, cut_out).stage_from_solve if focus is None else focus
     distances = np.linalg.norm(transform(field_from_solve, np.array([camera.position for camera in cameras])), axis=1)
     pixel = float(np.quantile(distances / [camera.lens.fx for camera in cameras], 0.25))
     points = transform(field_from_solve, solve.points)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from plenoprop_kernels.device import Device
-from plenoprop_kernels.layout import LANES, STRIDE, Space, Voxel
+from plenoprop_kernels.layout import LANES, RELU, STRIDE, Space, Voxel
 from plenoprop_kernels.sparse import dilate, make_grid
 
 from ..geometry import Array, frame_at
@@ -53,7 +53,7 @@ def open_checkpoint(device: Device, path: Path, scene_scale: float, meter: Meter
     voxel, rows = float(spacing.min()), links[occupied].long()
     # Values sit at the middles of svox2's cells. The field's unit is the longest radius.
     origin = (spacing / 2 - radius) / radius.max()
-    grid, places = make_grid(device, occupied, origin.tolist(), voxel / radius.max(), Space(), rectified=True)
+    grid, places = make_grid(device, occupied, origin.tolist(), voxel / radius.max(), Space(), rule=RELU)
     density, harmonics = (
         torch.from_numpy(arrays[name]).to(device.torch)[rows].float() for name in ("density_data", "sh_data")
     )

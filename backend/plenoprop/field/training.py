@@ -16,6 +16,7 @@ from plenoprop_kernels.sparse import refresh_gaps, start_learning
 from ..capture.model import Solve
 from ..capture.photos import Photo
 from ..geometry import Array
+from ..pictures import psnr
 from ..progress import Meter
 from ..protocol.errors import Refusal
 from ..protocol.settings import Settings
@@ -38,6 +39,7 @@ SMOOTHED_PER_RAY = 2  # voxels in each step
 SETTLED = 0.6  # share of a phase after which the field says which voxels are needed
 FEWEST_STEPS = 30  # in a phase, however little time is left
 EXPOSURE_EVERY, DEAL_EVERY, GAPS_EVERY = 20, 100, 250  # steps
+CURVE_EVERY, CURVE_POINTS = 40, 150
 CHECKPOINT_SECONDS = 60
 
 
@@ -53,7 +55,15 @@ class Position:
 
 
 class Trainer:
-    def __init__(self, device: Device, photos: list[Photo], solve: Solve, settings: Settings, meter: Meter) -> None:
+    def __init__(
+        self,
+        device: Device,
+        photos: list[Photo],
+        solve: Solve,
+        settings: Settings,
+        meter: Meter,
+        focus: Array | None = None,
+    ) -> None:
         schedule = SCHEDULES[settings.quality].on(device.torch.type)
         self.device, self.phases, self.allowed = device, schedule.phases, settings.seconds
         self.budget = Budget.of(device, settings.memory)
@@ -62,7 +72,7 @@ class Trainer:
         if self.longest < min(schedule.longest, max(max(photo.size) for photo in photos)):
             meter.note(f"To fit the memory, the photos are shrunk to {self.longest} pixels for training.")
         most_rays = max(phase.rays for phase in self.phases)
-        self.lessons = Lessons(device, photos, solve, settings.scene, self.longest, most_rays, meter)
+        self.lessons = Lessons(device, photos, solve, settings.scene, self.longest, most_rays, meter, focus)
         scene = self.lessons.scene
         self.field = Field(
             device, *misty_grid(device, scene, 2 / self.phases[0].across), scene.field_from_solve, scene.near, {}
@@ -70,7 +80,7 @@ class Trainer:
         self.learning, self.rays = start_learning(device, self.field.places), device.zeros(most_rays, Ray.COLUMNS)
         self.interest = torch.ones_like(self.lessons.lottery.tile_errors)
         self.exposures = torch.zeros_like(self.lessons.lottery.gains)
-        self.at = Position()
+        self.at, self.curve = Position(), list[list[float]]()
 
     def memories(self) -> dict[str, torch.Tensor]:
         lottery = self.lessons.lottery
@@ -80,7 +90,11 @@ class Trainer:
     def checkpoint(self) -> dict[str, Array]:
         """RMSProp's moments are left out: they are learnt again in a few steps."""
         memories = {name: tensor.cpu().numpy() for name, tensor in self.memories().items()}
-        memories |= {"position": np.array(astuple(self.at)), "longest": np.array(self.longest)}
+        memories |= {
+            "position": np.array(astuple(self.at)),
+            "longest": np.array(self.longest),
+            "curve": np.array(self.curve),
+        }
         return pack_field(self.field) | memories
 
     def resume(self, arrays: dict[str, Array]) -> bool:
@@ -93,6 +107,7 @@ class Trainer:
             tensor.copy_(torch.from_numpy(arrays[name]))
         phase, done, steps, seconds, smoothed = arrays["position"].tolist()
         self.at = Position(int(phase), done, int(steps), seconds, int(smoothed))
+        self.curve = arrays["curve"].tolist()
         return True
 
     def refine(self, phase: Phase, meter: Meter) -> None:
@@ -143,6 +158,10 @@ class Trainer:
 
         return step
 
+    def batch_psnr(self, count: int) -> float:
+        colour, wanted = (self.rays[:count, at : at + 3].cpu().numpy() for at in (Ray.COLOUR, Ray.WANTED))
+        return psnr(colour, wanted)
+
     def compile(self) -> None:
         self.stepper(Phase(0, 1, 64, 0, 0))()
         self.field.hits(self.lessons.cameras[0].resized(2, 2))
@@ -165,6 +184,9 @@ class Trainer:
                 at.done += min(timed + 1e-9, 1 / FEWEST_STEPS) if self.allowed else 1 / phase.steps
                 if before <= SETTLED < at.done:
                     self.learning.seen.zero_()
+                if at.steps % CURVE_EVERY == 0:
+                    self.curve.append([round(at.seconds, 2), round(self.batch_psnr(phase.rays), 2)])
+                    part.detail = f"phase {at.phase + 1} of {len(self.phases)}, {self.curve[-1][1]:.1f} dB"
                 part.advance(at.done)
                 if at.seconds > saved + CHECKPOINT_SECONDS and at.done < 1:
                     save(self.checkpoint())
@@ -178,4 +200,5 @@ class Trainer:
             "steps": at.steps,
             "voxels_across": round(2 / float(self.field.grid.voxel)),
             "training_seconds": round(at.seconds, 2),
+            "curve": self.curve[:: len(self.curve) // CURVE_POINTS + 1],
         }

@@ -1,13 +1,13 @@
 """The job folder: who may write to it, and the stage results that it keeps."""
 
-import hashlib
 import json
+import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import filelock
 import numpy as np
@@ -15,27 +15,7 @@ import numpy as np
 from ..geometry import Array
 from ..protocol import files
 from ..protocol.errors import Refusal
-
-
-def key_of(*inputs: Any) -> str:
-    return hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """The file appears whole or not at all."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as stream:
-            yield stream
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_json(path: Path, value: Any) -> None:
-    with replacing(path) as stream:
-        stream.write(json.dumps(value, indent=1).encode())
+from ..storage import replacing, settle, write_json
 
 
 def make_output(folder: Path, inputs: list[Path]) -> None:
@@ -49,6 +29,10 @@ def make_output(folder: Path, inputs: list[Path]) -> None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise Refusal(f"{folder} cannot be written to ({error.strerror}). Choose another output folder.") from error
+
+
+def names_in(folder: Path, pattern: str = "**/*") -> list[str]:
+    return sorted(file.relative_to(folder).as_posix() for file in folder.glob(pattern) if file.is_file())
 
 
 class JobFolder:
@@ -79,7 +63,7 @@ class JobFolder:
                         f"{self.path} holds a {name} that Plenoprop did not make. Choose another output folder."
                     )
         make_output(self.path, inputs)
-        job = {"plenoprop_format": files.JOB_FORMAT, "inputs": list(map(str, inputs))}
+        job = {"plenoprop_format": files.JOB_FORMAT, "inputs": list(map(str, inputs)), "files": []}
         if self.description() is None:
             write_json(self.path / files.JOB, job)
         try:
@@ -87,16 +71,48 @@ class JobFolder:
         except filelock.Timeout as error:
             raise Refusal(f"Another job is writing to {self.path}. Wait for it, or choose another folder.") from error
         with held:
-            write_json(self.path / files.JOB, job)
+            for leftover in (*self.path.glob(f".{files.JOB}.*.partial"), *self.cache.glob(".*.partial")):
+                leftover.unlink()
+            self.note(inputs=sorted({*map(str, inputs), *(self.description() or job)["inputs"]}))
             yield
 
-    def report(self, solve_key: str) -> dict[str, Any]:
-        """The folder's report, if it is about these very cameras."""
+    @property
+    def cache(self) -> Path:
+        return self.path / files.STAGES
+
+    def note(self, **entries: Any) -> None:
+        write_json(self.path / files.JOB, (self.description() or {}) | entries)
+
+    @contextmanager
+    def publishing(self, kept: Iterable[str] = ()) -> Iterator[Path]:
+        """Yields a folder to write the public files in. They replace the earlier ones, less `kept`, once all are whole."""
+        staging = self.cache / "public"
+        shutil.rmtree(staging, ignore_errors=True)
+        staging.mkdir()
+        try:
+            yield staging
+            new, old = names_in(staging), set((self.description() or {}).get("files", files.PUBLIC))
+            if foreign := [name for name in new if name not in old and (self.path / name).exists()]:
+                raise Refusal(f"{self.path} holds a {foreign[0]} that Plenoprop did not make. Move it, and run again.")
+            self.note(files=sorted(old.union(new)))
+            if files.REPORT in new:  # it vouches for the rest, so it goes first and comes last
+                (self.path / files.REPORT).unlink(missing_ok=True)
+            for name in set([*files.PUBLIC, *names_in(self.path, f"{files.EXTRAS}/**/*")]) & old.difference(new, kept):
+                (self.path / name).unlink(missing_ok=True)
+            for name in sorted(new, key=lambda name: name == files.REPORT):
+                (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+                settle(staging / name).replace(self.path / name)
+            self.note(files=sorted({*new, *kept}))
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+    def report(self, solve_key: str | None = None) -> dict[str, Any]:
+        """The folder's report, if it is about these very cameras; with no key, whatever it is about."""
         try:
             report = json.loads((self.path / files.REPORT).read_bytes())
         except (OSError, ValueError):
             return {}
-        return report if report.get("solve_key") == solve_key else {}
+        return report if solve_key in (None, report.get("solve_key")) else {}
 
     def store(self, stage: str, key: str, arrays: dict[str, Array], facts: dict[str, Any]) -> None:
         entries: dict[str, Any] = {"key": key, "facts": json.dumps(facts), **arrays}

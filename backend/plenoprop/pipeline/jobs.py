@@ -1,18 +1,23 @@
 """The jobs that every front door offers. Imports wait for the call, so that help and refusals come at once."""
 
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..protocol.errors import Refusal
+from ..protocol.errors import JobError, Refusal
 from ..protocol.events import Event, Listener
-from ..protocol.settings import RenderSettings, Settings
+from ..protocol.settings import CutoutSettings, EvaluateSettings, MeshSettings, RenderSettings, Settings
 
 if TYPE_CHECKING:
+    from ..cutout.sheets import Cutouts
     from ..field.module import FieldModule
+    from ..geometry import Array
 
 Place = str | PathLike[str]
 DEFAULTS, RENDER_DEFAULTS = Settings(), RenderSettings()
+MESH_DEFAULTS, EVALUATE_DEFAULTS, CUTOUT_DEFAULTS = MeshSettings(), EvaluateSettings(), CutoutSettings()
 
 
 def unheard(event: Event) -> None:
@@ -28,12 +33,25 @@ def located(place: Place) -> Path:
 def run_job(goal: str, capture: Place, out: Place, settings: Settings, listener: Listener) -> dict[str, Any]:
     from ..capture.read import read_capture
     from .folder import JobFolder
+    from .publishing import Account
+    from .running import run
 
-    read, folder = read_capture(located(capture), settings.masks), JobFolder(located(out))
-    with folder.claim(read.folders()):
-        from .running import run
-
-        return run(goal, read, folder, settings, listener)
+    source, folder = located(capture), JobFolder(located(out))
+    account = Account(source, folder, settings, listener)
+    try:
+        given = read_capture(source, settings.masks)
+    except Refusal as refusal:
+        if source.exists():  # a mistyped path leaves no folder behind
+            with suppress(Refusal, OSError), folder.claim([source]):
+                account.own_up(refusal)
+        raise
+    with folder.claim(given.folders()):
+        try:
+            return run(goal, given, settings, account)
+        except (Refusal, JobError) as error:
+            with suppress(Refusal, OSError):
+                account.own_up(error)
+            raise
 
 
 def solve_poses(
@@ -64,6 +82,42 @@ def render_views(
     from .rendering import render
 
     return render(located(source), located(target), settings, listener)
+
+
+def mesh_field(
+    source: Place, target: Place, settings: MeshSettings = MESH_DEFAULTS, listener: Listener = unheard
+) -> Path:
+    """Mesh a job's field, or an svox2 checkpoint, with no photos. The target's suffix gives its kind."""
+    from . import meshing
+
+    return meshing.mesh_field(located(source), located(target), settings, listener)
+
+
+def evaluate(
+    jobs: Iterable[Place], settings: EvaluateSettings = EVALUATE_DEFAULTS, listener: Listener = unheard
+) -> list[dict[str, Any]]:
+    """Score each job's held-out views, and its mesh against a reference."""
+    from . import evaluating
+
+    return evaluating.evaluate(
+        list(map(located, [jobs] if isinstance(jobs, str | PathLike) else jobs)), settings, listener
+    )
+
+
+def cut_out(image: Place, target: Place, settings: CutoutSettings, listener: Listener = unheard) -> list[Path]:
+    """Write the masked things in an image, or in a folder of numbered frames, as meshes. Returns those files."""
+    from . import cutting
+
+    return cutting.cut_out(located(image), located(target), settings, listener)
+
+
+def make_cutouts(
+    masks: "Array | Mapping[str, Array]", vertices: "Array | None" = None, settings: CutoutSettings = CUTOUT_DEFAULTS
+) -> "Cutouts":
+    """The same in memory, from an array of labels or from masks by name, and a (height, width, 3) map."""
+    from ..cutout import sheets
+
+    return sheets.make_cutouts(masks, vertices, settings)
 
 
 def load_field(source: Place, device: str = "auto", scene_scale: float = RENDER_DEFAULTS.scene_scale) -> "FieldModule":

@@ -1,11 +1,17 @@
-"""Cameras and solves as plain arrays, for the job folder."""
+"""Results as plain arrays, for the job folder."""
 
-from dataclasses import astuple
+from dataclasses import astuple, fields
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from ..capture.model import Solve
 from ..geometry import Array, Camera, Lens
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Record = TypeVar("Record", bound="DataclassInstance")
 
 
 def pack_cameras(cameras: dict[str, Camera]) -> dict[str, Array]:
@@ -28,11 +34,29 @@ def pack_solve(solve: Solve) -> dict[str, Array]:
         "points": solve.points,
         "colours": solve.colours,
         "sightings": np.concatenate(sightings),
+        "marks": np.concatenate([solve.marks.get(name, np.zeros((0, 2))) for name in solve.cameras]),
+        "apart": np.array(solve.apart, str),
+        "reprojection_error": np.array(solve.reprojection_error or 0.0),
         "sighting_ends": np.cumsum([len(own) for own in sightings]),
     }
 
 
 def unpack_solve(arrays: dict[str, Array]) -> Solve:
     cameras = unpack_cameras(arrays)
-    sightings = dict(zip(cameras, np.split(arrays["sightings"], arrays["sighting_ends"][:-1]), strict=True))
-    return Solve(cameras, arrays["points"], arrays["colours"], sightings, float(arrays["nearest"]) or None)
+    sightings, marks = (
+        dict(zip(cameras, np.split(arrays[name], arrays["sighting_ends"][:-1]), strict=True))
+        for name in ("sightings", "marks")
+    )
+    nearest, error = (float(arrays[name]) or None for name in ("nearest", "reprojection_error"))
+    return Solve(
+        cameras, arrays["points"], arrays["colours"], sightings, marks, nearest, error, arrays["apart"].tolist()
+    )
+
+
+def pack_fields(record: Any) -> dict[str, Array]:
+    """Of a dataclass that holds arrays and numbers."""
+    return {name: np.asarray(value) for name, value in vars(record).items()}
+
+
+def unpack_fields(kind: type[Record], arrays: dict[str, Array]) -> Record:
+    return kind(**{entry.name: arrays[entry.name][()] for entry in fields(kind)})

@@ -12,11 +12,13 @@ from ..capture.transforms import read_cameras
 from ..field.model import Layers
 from ..field.orbit import orbit
 from ..geometry import Array, Camera, scale_of
+from ..pictures import as_bytes
 from ..progress import Meter
 from ..protocol.errors import Refusal
 from ..protocol.events import Listener
 from ..protocol.settings import RenderSettings
-from .folder import make_output, replacing
+from ..storage import replacing
+from .folder import make_output
 from .sources import Source, open_source
 
 FRAME_RATE = 30
@@ -40,10 +42,6 @@ def choose_cameras(source: Source, settings: RenderSettings) -> dict[str, Camera
     (given, photo_folders), solve_from_world = read_cameras(file), np.linalg.inv(source.world_from_solve)
     source.inputs += photo_folders  # renderings take their photos' names
     return {label: given[name].moved(solve_from_world) for name, label in unique_labels(list(given)).items()}
-
-
-def as_bytes(values: Array) -> Array:
-    return (values.clip(0, 1) * 255).round().astype(np.uint8)
 
 
 def write_pictures(folder: Path, label: str, layers: Layers, settings: RenderSettings, scale: float) -> Iterator[Path]:

@@ -1,73 +1,54 @@
-"""A job from start to end."""
+"""A job from start to end. The public files are written last, so a job that fails leaves the earlier ones as they were."""
 
-from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..capture.model import Capture
-from ..progress import Meter
-from ..protocol import files
-from ..protocol.events import Listener
+from ..geometry import Array
+from ..protocol.notation import read_measure
 from ..protocol.settings import Settings
-from . import export
-from .folder import JobFolder, write_json
-from .stages import Stages, choose_device
-from .world import world_of_solve, world_of_surface
-
-NAMED_AT_MOST = 8
+from .publishing import Account
+from .surveying import Posed, pose_photos, prepare_photos
+from .typed import Typed, focus_for, region_of
+from .world import Probe, length_between, photo_called, rough_outline, world_of
 
 
-def run(goal: str, capture: Capture, folder: JobFolder, settings: Settings, listener: Listener) -> dict[str, Any]:
-    """Public files are written last, so that a job that fails leaves the earlier ones as they were."""
-    device = choose_device("cpu" if goal == "poses" else settings.device, listener)
-    stages, out, keep_scale = Stages(capture, settings, folder, device, listener), folder.path, bool(capture.solve)
-    solve = stages.solve
-    unposed = {
-        photo.name: "it shares too little with the others"
-        for photo in capture.photos
-        if photo.name not in solve.cameras
-    }
-    cautions = describe_losses(capture.left_out | unposed)
-    for caution in cautions:
-        Meter(listener).caution(caution)
-    if goal != "poses":
-        stages.field  # noqa: B018
-    earlier = folder.report(stages.keys["poses"])
-    if goal == "reconstruct":
-        asset, world_from_solve = stages.asset, world_of_surface(stages.surface, keep_scale)
-        (out / files.REPORT).unlink(missing_ok=True)
-        export.write_surface(out / files.SURFACE, stages.surface, world_from_solve)
-        export.write_prop(out / files.PROP, asset, world_from_solve)
-    elif earlier:  # the same cameras, so a prop that is already there still fits them
-        world_from_solve = np.array(earlier["world_from_solve"])
-    else:
-        world_from_solve = world_of_solve(solve, all(photo.masked for photo in capture.photos), keep_scale)
-        for name in (files.REPORT, files.SURFACE, files.PROP):
-            (out / name).unlink(missing_ok=True)
-    export.write_cameras(out / files.CAMERAS, capture, solve, capture.held_out(settings.holdout), world_from_solve)
-    export.write_points(out / files.POINTS, solve, world_from_solve)
-    facts = earlier.get("stages", {}) | stages.facts
-    cautions += [caution for stage in facts.values() for caution in stage["cautions"]]
-    report = {
-        "verdict": "done, with cautions" if cautions else "done",
-        "cautions": cautions,
-        "capture": str(capture.path),
-        "settings": asdict(settings),
-        "rejected_photos": capture.left_out | unposed,
-        "stages": facts,
-        "solve_key": stages.keys["poses"],
-        "world_from_solve": world_from_solve.tolist(),
-        "files": [name for name in files.PUBLIC if name == files.REPORT or (out / name).exists()],
-    }
-    write_json(out / files.REPORT, report)
-    return report
+def pose(given: Capture, settings: Settings, account: Account) -> Posed:
+    capture, thumbnails = prepare_photos(given, settings, account.stages)
+    account.report["rejected_photos"] = capture.left_out
+    posed = pose_photos(capture, thumbnails, settings, account.stages)
+    account.give_verdict(posed.verdict())
+    return posed
 
 
-def describe_losses(left_out: dict[str, str]) -> list[str]:
-    lines = [f"{name} was left out: {reason}." for name, reason in left_out.items()]
-    if len(lines) > NAMED_AT_MOST:
-        lines[NAMED_AT_MOST - 1 :] = [
-            f"{len(lines) - NAMED_AT_MOST + 1} more were left out; {files.REPORT} names them."
-        ]
-    return lines
+def run(goal: str, given: Capture, settings: Settings, account: Account) -> dict[str, Any]:
+    account.report["rejected_photos"] = given.left_out
+    if goal != "poses":  # these import PyTorch. A device or a mesh that will not do is refused before any work
+        from . import delivering, making
+
+        device, supplied = making.choose_device(settings.device, account.meter.listener), making.read_supplied(settings)
+    posed = pose(given, settings, account)
+    sparse = rough_outline(posed), posed.setting.stage_from_solve
+    typed = Typed(account.folder, posed, world_of(*sparse, settings, bool(given.solve), None))
+
+    def world(outline: Array, stage_from_solve: Array, probe: Probe | None = None) -> Array:
+        measure, between = read_measure(settings.size_of), None
+        if measure.ends:
+            solve_from_typed = np.eye(4) if measure.photo else typed.solve_from(f"size_of {measure.ends}")
+            between = length_between(measure, posed.solve, solve_from_typed, probe)
+        return world_of(outline, stage_from_solve, settings, bool(given.solve), between)
+
+    if goal == "poses":
+        return account.publish(posed, world(*sparse))
+    if measured_in := read_measure(settings.size_of).photo:
+        photo_called(measured_in, posed.solve)  # a mistyped name is refused before training
+    region = region_of(settings, posed, typed)
+    maker = making.Maker(posed, settings, account.stages, device, region, focus_for(region, posed))
+    if goal == "train":
+        return account.publish(posed, world(*sparse, maker.probe), maker.illustrate(None))
+    asset = maker.asset(supplied and (supplied, typed.solve_from(f"retopology {supplied.digest}")))
+    world_from_solve = world(maker.surface.vertices, maker.surface.stage_from_solve, maker.probe)
+    deliver = partial(delivering.write_prop, maker.surface, asset, settings, world_from_solve, account.meter)
+    return account.publish(posed, world_from_solve, maker.illustrate(asset), deliver)

@@ -1,29 +1,27 @@
-"""COLMAP's SIFT, on the pixels that every other stage sees. Runs only through `isolation`."""
+"""SIFT features, by OpenCV, on the pixels that every other stage sees."""
 
-import os
-import tempfile
-import zlib  # noqa: F401  # must come before pycolmap
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
+import cv2
 import numpy as np
 import psutil
-import pycolmap
-from PIL import Image
 
 from ..capture.photos import Photo, decode, in_threads
-from ..geometry import Array, unit
+from ..geometry import Array, fit_within
 
-BYTES_PER_PIXEL = 200  # of one thread's scale space
-PHOTOS_PER_THREAD = 6  # in one call, between reports of progress
+SOLVE_PIXELS = 1024  # positions are given in a photo of this size, at most, whatever size they were found at
+BYTES_PER_PIXEL = 300  # of one thread's scale space
+EDGE_RATIO = 16
+MASK_MARGIN = 2  # pixels: a feature on the outline is half background
 
 
 @dataclass(frozen=True)
 class Recipe:
-    longest: int
+    pixels: int  # searched in each photo, or in the box of its mask. SIFT doubles both sides
     features: int
-    first_octave: int
+    contrast: float
     partners: int
 
 
@@ -31,41 +29,43 @@ class Recipe:
 class Features:
     size: tuple[int, int]
     pixels: Array
-    descriptors: Array  # unit length, largest feature first
+    descriptors: Array  # RootSIFT, as bytes; largest feature first
     colours: Array
 
 
+def searched_part(photo: Photo, pixels: int) -> tuple[Array, Array, Array]:
+    """The part of a photo that is searched, with its corner and its size as shares of the whole."""
+    corner, extent = np.zeros(2), np.ones(2)
+    if photo.masked:
+        alpha = decode(photo, 128)[..., 3]
+        left, top, width, height = cv2.boundingRect(cv2.dilate(alpha, np.ones((7, 7))))
+        if width:
+            corner, extent = np.divide([left, top], alpha.shape[::-1]), np.divide([width, height], alpha.shape[::-1])
+    picture = decode(photo, math.ceil(max(photo.size) * math.sqrt(pixels / np.prod(extent * photo.size))))
+    size = np.array(picture.shape[1::-1])
+    (left, top), (right, bottom) = first, last = (np.array([corner, corner + extent]) * size).round().astype(int)
+    return picture[top:bottom, left:right], first / size, (last - first) / size
+
+
+def features_of(photo: Photo, recipe: Recipe) -> Features:
+    picture, corner, extent = searched_part(photo, recipe.pixels)
+    grey, inside = cv2.cvtColor(picture, cv2.COLOR_RGBA2GRAY), None
+    if photo.masked:
+        inside = cv2.erode((picture[..., 3] > 127).view(np.uint8), np.ones((2 * MASK_MARGIN + 1,) * 2))
+        plain = np.full_like(grey, round(cv2.mean(grey, inside)[0]))
+        weight = picture[..., 3] / np.float32(255)
+        grey = cv2.blendLinear(grey, plain, weight, 1 - weight)
+    # Detectors keep their strongest before they apply the mask, so the background has to be blank too.
+    sift = cv2.SIFT.create(recipe.features, 3, recipe.contrast, EDGE_RATIO, enable_precise_upscale=True)
+    marks, descriptors = sift.detectAndCompute(grey, inside)
+    order = np.argsort([-mark.size for mark in marks], kind="stable").astype(int)
+    found = np.array([mark.pt for mark in marks]).reshape(-1, 2)[order] + 0.5
+    roots = np.asarray(descriptors if marks else np.zeros((0, 128)))[order]
+    roots = (512 * np.sqrt(roots / roots.sum(1, keepdims=True).clip(1))).clip(max=255).round().astype(np.uint8)
+    size, colours = fit_within(photo.size, SOLVE_PIXELS), picture[found[:, 1].astype(int), found[:, 0].astype(int), :3]
+    return Features(size, (corner + extent * found / picture.shape[1::-1]) * size, roots, colours)
+
+
 def find_features(photos: list[Photo], recipe: Recipe) -> Iterator[Features]:
-    needed = BYTES_PER_PIXEL * (recipe.longest << -recipe.first_octave) ** 2
-    threads = max(1, min(os.cpu_count() or 1, psutil.virtual_memory().available // 2 // needed))
-    options = pycolmap.FeatureExtractionOptions(num_threads=threads, use_gpu=False)
-    options.sift.max_num_features, options.sift.first_octave = recipe.features, recipe.first_octave
-    options.sift.peak_threshold, options.sift.edge_threshold = 0.004, 16
-    for first in range(0, len(photos), threads * PHOTOS_PER_THREAD):
-        yield from _extract(photos[first : first + threads * PHOTOS_PER_THREAD], recipe, options)
-
-
-def _extract(photos: list[Photo], recipe: Recipe, options: pycolmap.FeatureExtractionOptions) -> Iterator[Features]:
-    """By way of files, because pycolmap's calls on arrays hold the interpreter's lock and so use one core."""
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, names = Path(scratch), [f"{number}.pgm" for number in range(len(photos))]
-
-        def save(number: int) -> Array:
-            picture = decode(photos[number], recipe.longest)
-            image = Image.fromarray(picture)
-            Image.composite(image.convert("L"), Image.new("L", image.size), image).save(folder / names[number])
-            return picture
-
-        pictures = list(in_threads(save, range(len(photos))))
-        pycolmap.extract_features(folder / "db", folder, names, extraction_options=options, device=pycolmap.Device.cpu)
-        with pycolmap.Database.open(folder / "db") as database:
-            keys = {image.name: image.image_id for image in database.read_all_images()}
-            for name, picture in zip(names, pictures, strict=True):
-                key = keys[name]
-                marks, descriptors = database.read_keypoints(key).reshape(-1, 6), database.read_descriptors(key).data
-                height, width = picture.shape[:2]
-                under = picture[marks[:, 1].astype(int).clip(0, height - 1), marks[:, 0].astype(int).clip(0, width - 1)]
-                order = np.argsort(-np.linalg.norm(marks[:, 2:], axis=1), kind="stable")
-                order = order[under[order, 3] > 127][: recipe.features]
-                kept = unit(descriptors.reshape(-1, 128)[order].astype(np.float32))
-                yield Features((width, height), marks[order, :2], kept, under[order, :3])
+    threads = max(1, psutil.virtual_memory().available // 2 // (BYTES_PER_PIXEL * recipe.pixels))
+    return in_threads(lambda photo: features_of(photo, recipe), photos, min(threads, 16))

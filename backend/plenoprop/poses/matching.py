@@ -1,32 +1,23 @@
 """Chooses the pairs of photos worth matching, and matches them, by matrix products of their descriptors."""
 
+import importlib
+from typing import Any
+
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from ..capture.photos import in_threads
 from ..geometry import Array, unit
 from ..progress import Meter
+from .problem import Pair
 
 SCOUTS = 400  # the largest features of a photo, which score its pairs
 SPANNING_TREES = 3
 RATIO = 0.8  # Lowe's test, on the angle between descriptors
 WIDEST_ANGLE = 0.7
-SHORTLIST = 36
+SHORTLIST = 24
 WORDS = 64
-
-
-def match(first: Array, second: Array) -> Array:
-    """Index pairs of unit descriptors that are each other's clear best."""
-    if min(len(first), len(second)) < 2:
-        return np.zeros((0, 2), np.uint32)
-    likeness, rows = first @ second.T, np.arange(len(first))
-    columns = likeness.argmax(1)
-    best, column_best = likeness[rows, columns], likeness.max(0)
-    likeness[rows, columns] = -1
-    angle, next_angle = np.arccos(best.clip(-1, 1)), np.arccos(likeness.max(1).clip(-1, 1))
-    clear = (angle < RATIO * next_angle) & (angle < WIDEST_ANGLE) & (best >= column_best[columns])
-    once = np.unique(columns[clear], return_index=True)[1]
-    return np.stack([rows[clear], columns[clear]], 1)[np.sort(once)].astype(np.uint32)
+BATCH = 32  # pairs that a thread scores at once
 
 
 def resemblance(descriptors: list[Array]) -> Array:
@@ -46,7 +37,7 @@ def resemblance(descriptors: list[Array]) -> Array:
     return summaries @ summaries.T
 
 
-def strongest(scores: Array, each: int) -> set[tuple[int, int]]:
+def strongest(scores: Array, each: int) -> set[Pair]:
     """Each photo's best partners, and spanning trees so that no group of close photos stays an island."""
     scores = scores.astype(float)
     np.fill_diagonal(scores, -np.inf)
@@ -59,16 +50,48 @@ def strongest(scores: Array, each: int) -> set[tuple[int, int]]:
     return {(min(pair), max(pair)) for pair in pairs if np.isfinite(scores[pair])}
 
 
-def choose_pairs(descriptors: list[Array], partners: int, meter: Meter) -> list[tuple[int, int]]:
-    """Each photo's descriptors come largest first. Neighbours by name are always scored."""
-    count = len(descriptors)
-    shortlist = strongest(resemblance(descriptors), SHORTLIST) | {(a, a + 1) for a in range(count - 1)}
-    others = [sorted(b for b in range(a, count) if (a, b) in shortlist) for a in range(count)]
+class Matcher:
+    """The same lines run on NumPy's arrays on a CPU, and on PyTorch's on a card."""
 
-    def score(a: int) -> list[int]:
-        return [len(match(descriptors[a][:SCOUTS], descriptors[b][:SCOUTS])) for b in others[a]]
+    def __init__(self, descriptors: list[Array], device: str) -> None:
+        self.resemblance = resemblance([unit(own[: 2 * SCOUTS].astype(np.float32)) for own in descriptors])
+        self.library: Any = np if device == "numpy" else importlib.import_module("torch")
+        self.device = "cpu" if device == "numpy" else device
+        self.descriptors = [self.library.asarray(own, device=self.device) for own in descriptors]
+        self.scales = [
+            1 / self.library.linalg.vector_norm(self.floats(own), axis=1)[:, None] for own in self.descriptors
+        ]
 
-    scores = np.full((count, count), -np.inf)
-    for a, row in enumerate(meter.track(in_threads(score, range(count)), count)):
-        scores[a, others[a]] = scores[others[a], a] = row
-    return sorted(strongest(scores, partners))
+    def floats(self, descriptors: Any) -> Any:
+        return self.library.asarray(descriptors, dtype=self.library.float32)
+
+    def match(self, pair: Pair, most: int | None = None) -> Array:
+        """Index pairs of features that are each other's clear best, among the `most` largest."""
+        first, second = (self.floats(self.descriptors[n][:most]) * self.scales[n][:most] for n in pair)
+        if min(len(first), len(second)) < 2:
+            return np.zeros((0, 2), np.uint32)
+        library, likeness = self.library, first @ second.T
+        rows, columns = library.arange(len(first), device=self.device), likeness.argmax(1)
+        best, column_best = likeness[rows, columns], library.amax(likeness, 0)
+        likeness[rows, columns] = -1
+        angle, next_angle = library.arccos(best.clip(-1, 1)), library.arccos(library.amax(likeness, 1).clip(-1, 1))
+        clear = (angle < RATIO * next_angle) & (angle < WIDEST_ANGLE) & (best >= column_best[columns])
+        matches = np.asarray(library.asarray(library.stack([rows[clear], columns[clear]], 1), device="cpu"), np.uint32)
+        return matches[np.sort(np.unique(matches[:, 1], return_index=True)[1])]
+
+    def choose_pairs(self, partners: int, meter: Meter) -> list[Pair]:
+        """A shortlist of a fixed length for each photo is scored. Neighbours by name are always on it."""
+        count = len(self.descriptors)
+        shortlist = sorted(strongest(self.resemblance, SHORTLIST) | {(a, a + 1) for a in range(count - 1)})
+        batches = [shortlist[first : first + BATCH] for first in range(0, len(shortlist), BATCH)]
+        scored = in_threads(lambda batch: [len(self.match(pair, SCOUTS)) for pair in batch], batches)
+        scores, (a, b) = np.full((count, count), -np.inf), np.array(shortlist).T
+        scores[a, b] = scores[b, a] = np.concatenate(list(meter.track(scored, len(batches))))
+        return sorted(strongest(scores, partners))
+
+    def bridges(self, lost: Array, partners: int) -> set[Pair]:
+        """From each photo that dropped out to the posed ones that it most resembles."""
+        posed = np.flatnonzero(~lost)
+        nearest = posed[np.argsort(-self.resemblance[lost][:, posed], 1, kind="stable")[:, : 3 * partners]]
+        rows = zip(np.flatnonzero(lost).tolist(), nearest.tolist(), strict=True)
+        return {(min(a, b), max(a, b)) for a, row in rows for b in row}

@@ -11,6 +11,7 @@ from .supports import Support, find_supports
 
 AIM_CONE = 0.25  # the middle of a picture, as a share of its shorter side
 LINK = 0.05  # in radii of what the cameras frame: points this close belong to one thing
+FLIPPED = -0.2  # the cosine between the tops of two pictures
 TIGHTEST, LOOSEST, MARGIN = 0.45, 1.15, 1.1
 
 
@@ -74,8 +75,11 @@ def meeting_point(cameras: list[Camera], aimed: Array) -> Array:
 def cameras_up(cameras: list[Camera]) -> Array:
     """People hold a camera level however they pitch it, so up is square to the pictures' rows."""
     rights, tops = (np.array([sign * camera.pose[:3, axis] for camera in cameras]) for sign, axis in ((1, 0), (-1, 1)))
+    first = unit(tops[: len(tops) // 4 + 1].mean(0))
+    if (tops @ first < FLIPPED).mean() > 0.2:  # the prop was turned over between passes, and the first has it upright
+        rights, tops = rights[: len(tops) // 3 + 1], tops[: len(tops) // 3 + 1]
     up = top = unit(tops.mean(0))
-    weights = np.ones(len(cameras))
+    weights = np.ones(len(tops))
     for _ in range(5):
         scatter = (rights * weights[:, None]).T @ rights / weights.sum()
         up = np.linalg.eigh(scatter - 0.02 * np.outer(top, top))[1][:, 0]

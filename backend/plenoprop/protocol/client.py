@@ -34,6 +34,8 @@ class Client:
         """Returns the job's id. Paths are made absolute, since the server has a working folder of its own."""
         if settings.masks not in ("auto", "none"):
             settings = replace(settings, masks=str(Path(settings.masks).expanduser().absolute()))
+        if settings.retopology:
+            settings = replace(settings, retopology=str(Path(settings.retopology).expanduser().absolute()))
         job, places = uuid.uuid4().hex, {"capture": str(capture.absolute()), "out": str(out.absolute())}
         self.socket.send(messages.encode("submit", job, goal=goal, settings=asdict(settings), **places))
         return job

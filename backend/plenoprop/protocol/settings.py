@@ -1,12 +1,17 @@
-"""The one description of a job's settings. The command line, the wire and the panel are all made from it."""
+"""The one description of each job's settings. The command line, the wire and the panel are all made from it."""
 
 import argparse
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self
 
 from .errors import Refusal
+from .notation import read_measure, read_region
 
 DEVICES = ("auto", "cpu", "cuda")
+TEXTURES = {"1k": 1024, "2k": 2048, "4k": 4096, "8k": 8192}
+REGION = "A box round what to keep: x0,y0,z0,x1,y1,z1, then any turns about x, y and z in degrees"
+SCENE_SCALE = "For an svox2 checkpoint: the scene_scale that it was trained with"
+FORMATS = ("obj", "ply", "stl", "png", "colmap")
 
 
 def _setting(default: Any, help: str, **details: Any) -> Any:
@@ -36,7 +41,8 @@ class Checked:
             if setting.default is False:
                 parser.add_argument(option, action="store_true", help=details["help"])
             else:
-                help, kind = f"{details['help']} (default: {setting.default})", type(setting.default)
+                help = details["help"] + f" (default: {setting.default})" * (setting.default != "")
+                kind = str.lower if "choices" in details else type(setting.default)
                 parser.add_argument(
                     option, type=kind, default=setting.default, choices=details.get("choices"), help=help
                 )
@@ -52,7 +58,20 @@ class Settings(Checked):
     quality: str = _setting("standard", "How much time goes into detail", choices=("draft", "standard", "high"))
     device: str = _setting("auto", "Where to train; auto takes CUDA where it works", choices=DEVICES)
     triangles: int = _setting(20_000, "The most triangles that the textured mesh may have", limits=(100, 500_000))
-    masks: str = _setting("auto", "auto (the photos' alpha, or the capture's masks folder), none, or a folder of masks")
+    texture: str = _setting("auto", "The side of each map; auto follows the quality", choices=("auto", *TEXTURES))
+    lods: int = _setting(0, "Lighter levels of detail, each with half the triangles of the last", limits=(0, 6))
+    collision: bool = _setting(False, "Also make a convex collision mesh")
+    normals: str = _setting(
+        "opengl", "Which way green points in the exported normal map", choices=("opengl", "directx")
+    )
+    delight: bool = _setting(False, "Take the ambient shading of the photos out of the base colour")
+    retopology: str = _setting("", "A mesh with UVs, in the job's frame, to bake onto in place of a decimated one")
+    formats: str = _setting("", f"More to write, parted by commas: {', '.join(FORMATS)}")
+    masks: str = _setting("auto", "auto (the capture's own, or made for a turntable), none, or a folder of masks")
+    region: str = _setting("", REGION)
+    keep: str = _setting("prop", "prop, or all that is in the region: a group, or the ground", choices=("prop", "all"))
+    size: float = _setting(0.0, "A known length in metres, for real scale; 0 gives none", limits=(0, 100_000))
+    size_of: str = _setting("longest", "What the size is of: longest, height, 'x,y,z x,y,z' or 'PHOTO x,y x,y'")
     holdout: int = _setting(0, "Keep back every Nth photo to judge the result; 0 keeps none", limits=(0, 10_000))
     seconds: float = _setting(0.0, "Time to spend on training; 0 leaves it to the quality", limits=(0, 86_400))
     scene: str = _setting(
@@ -64,6 +83,15 @@ class Settings(Checked):
         super().__post_init__()
         if self.holdout == 1:
             raise Refusal("A holdout of 1 would keep back every photo. Use 2 or more, or 0 for none.")
+        if unknown := self.extras.difference(FORMATS):
+            raise Refusal(f"The setting formats takes {', '.join(FORMATS)}, and not {min(unknown)}.")
+        if self.size_of != "longest" and not self.size:
+            raise Refusal("The setting size_of says what was measured. Give its length as the size, in metres.")
+        read_region(self.region), read_measure(self.size_of)
+
+    @property
+    def extras(self) -> set[str]:
+        return {word.lstrip(".") for word in self.formats.lower().replace(",", " ").split()}
 
 
 @dataclass(frozen=True)
@@ -73,7 +101,39 @@ class RenderSettings(Checked):
     depth: bool = _setting(False, "Also write each view's depth, as a float TIFF")
     alpha: bool = _setting(False, "Also write each view's alpha, as a grey PNG")
     foreground: bool = _setting(False, "Leave a 360° scene's background out")
-    scene_scale: float = _setting(
-        2 / 3, "For an svox2 checkpoint: the scene_scale that it was trained with", limits=(1e-9, 1e9)
-    )
+    scene_scale: float = _setting(2 / 3, SCENE_SCALE, limits=(1e-9, 1e9))
     device: str = _setting("auto", "Where to render", choices=DEVICES)
+
+
+@dataclass(frozen=True)
+class MeshSettings(Checked):
+    triangles: int = _setting(0, "The most triangles that the mesh may have; 0 keeps them all", limits=(0, 100_000_000))
+    region: str = _setting("", REGION)
+    scene_scale: float = _setting(RenderSettings.scene_scale, SCENE_SCALE, limits=(1e-9, 1e9))
+    device: str = _setting("auto", "Where to render depth", choices=DEVICES)
+
+
+@dataclass(frozen=True)
+class EvaluateSettings(Checked):
+    reference: str = _setting("", "A mesh or a cloud to measure the job's mesh against")
+    mesh: str = _setting("surface.ply", "Which of the job's meshes to measure", choices=("surface.ply", "prop.glb"))
+    aligned: bool = _setting(False, "The reference is in the job's frame already, so measure it where it stands")
+    device: str = _setting("auto", "Where to render", choices=DEVICES)
+
+
+@dataclass(frozen=True)
+class CutoutSettings(Checked):
+    masks: str = _setting("", "A label image, or a folder with a mask for each thing")
+    vertices: str = _setting(
+        "", "A .npy or OpenCV map of XYZ, a depth image, or a job folder. Without one, cards are flat"
+    )
+    lens: str = _setting("", "For a depth image: fx,fy,cx,cy in pixels, or one focal length")
+    depth_scale: float = _setting(
+        0.0, "The length of one unit of the map; 0 takes integers for millimetres", limits=(0, 1e6)
+    )
+    photo: str = _setting("", "For a job folder: the photo to look through, if not the image's namesake")
+    outline_step: int = _setting(10, "Pixels between the vertices on an outline", limits=(1, 1000))
+    grid_step: int = _setting(10, "Pixels between the vertices inside", limits=(1, 1000))
+    least_depth: float = _setting(0.1, "Depth under this counts as missing", limits=(0, 1e6))
+    background: bool = _setting(False, "Also mesh what no mask covers")
+    device: str = _setting("auto", "Where to render a job's depth", choices=DEVICES)

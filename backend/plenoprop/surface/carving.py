@@ -1,29 +1,17 @@
-"""Cuts the prop free of what it rests against, and of all else in the scene."""
+"""Cuts the prop free of what it rests against, and of all beyond its region."""
 
 import numpy as np
-from scipy import ndimage
-from scipy.spatial import ConvexHull
 
 from ..geometry import Array
 from ..poses.setting import Setting
 from ..poses.supports import Support
-from ..protocol.errors import Refusal
-from .fusion import Lattice
+from .volume import Lattice, Volume
 
-FRAMED = 0.15  # share of the photos that must frame a point for it to be part of the prop
-AIMED_AT = 0.25  # a piece that draws this share of the favourite's attention is part of the prop too
 BUMPS = 1.8  # clearances, that the highest bumps of a support reach
-HULL_MARGIN = 0.03
-CRUMB, SCRAP = 0.002, 0.08  # of the prop's volume
-NO_PROP = (
-    "No prop was found where the cameras look. Keep it in the middle of each photo and walk round it, or give masks."
-)
 
 
 def heights(lattice: Lattice, support: Support) -> Array:
-    x, y, z = lattice.axes()
-    normal = support.normal.astype(np.float32)
-    return x * normal[0] + y * normal[1] + (z * normal[2] - np.float32(support.point @ support.normal))
+    return lattice.along(support.normal, -float(support.point @ support.normal))
 
 
 def clearance(support: Support, cell: float) -> float:
@@ -31,87 +19,39 @@ def clearance(support: Support, cell: float) -> float:
     return cell + 2 * support.roughness
 
 
-def pieces(solid: Array) -> tuple[Array, Array]:
-    labels = ndimage.label(solid)[0]
-    sizes = np.bincount(labels.ravel())
-    sizes[0] = 0
-    return labels, sizes
+def cut_height(support: Support, voxel: float) -> float:
+    return BUMPS * clearance(support, voxel)
 
 
-def attention(labels: Array, lattice: Lattice, aimed: Array) -> Array:
-    """How many cameras look at each piece."""
-    cells = np.round((aimed - lattice.low) / lattice.cell).astype(int)
-    looks = np.zeros(labels.max() + 1)
-    for cell in cells[(cells >= 0).all(1)]:
-        near = labels[tuple(slice(max(index - 1, 0), index + 2) for index in cell)]
-        looks[np.unique(near)] += 1
-    looks[0] = 0
-    return looks
+def outside_region(lattice: Lattice, frame_from_box: Array) -> Array:
+    """How far each point is beyond the nearest side of a box; negative inside it."""
+    box_from_frame, halves = np.linalg.inv(frame_from_box), np.linalg.norm(frame_from_box[:3, :3], axis=0)
+    x, y, z = (
+        (np.abs(lattice.along(row[:3], row[3])) - 1) * np.float32(half)
+        for row, half in zip(box_from_frame[:3], halves, strict=True)
+    )
+    return np.maximum(np.maximum(x, y), z)
 
 
-def find_prop(distances: Array, framed: Array, lattice: Lattice, setting: Setting) -> Array:
-    """The cells of a coarse lattice that hold the prop."""
-    solid = (distances < 0.15) & (framed > FRAMED)  # a little fat, so that thin parts stay joined
-    for support in setting.supports:
-        solid &= heights(lattice, support) > clearance(support, 1.5 * lattice.cell)
-    labels, sizes = pieces(solid)
-    looks = attention(labels, lattice, setting.aimed)
-    if not looks.any():
-        raise Refusal(NO_PROP)
-    prop = (looks >= AIMED_AT * looks.max())[labels]
-    # Leaves and blossoms come apart from their twigs at this size.
-    near = np.unique(labels[ndimage.binary_dilation(prop, iterations=3)])
-    return prop | np.isin(labels, near[(near > 0) & (sizes[near] < 0.1 * prop.sum())])
+def outside_cuts(lattice: Lattice, supports: list[Support], region: Array | None, voxel: float) -> Array:
+    """The signed distance to the space that is clear of the supports, and in the region."""
+    beyond = np.full(lattice.shape, -np.inf, np.float32) if region is None else outside_region(lattice, region)
+    for support in supports:
+        np.maximum(beyond, np.float32(cut_height(support, voxel)) - heights(lattice, support), out=beyond)
+    return beyond
 
 
-def runs_on(prop: Array, lattice: Lattice, reach: float) -> bool:
-    """Whether the piece goes on to the edge of the search, as it does when it is joined to its surroundings."""
-    return bool((np.linalg.norm(lattice.points(prop), axis=1) > reach - 3 * lattice.cell).mean() > 0.01)
+def grounded(volume: Volume, setting: Setting, region: Array | None, voxel: float, band: float) -> Volume:
+    """The prop is carried straight down from where it was cut, through the floor's bumps, to a flat base."""
+    lattice, floor = volume.lattice, setting.floor
+    # The cut's own edge is rounded, so the outline is taken from a little above it.
+    layer = int((floor.point[2] + cut_height(floor, voxel) - lattice.low[2]) / lattice.cell) + 3 if floor else 0
 
+    def fill(first: Array, last: Array) -> Array:
+        part, values = lattice.part(first, last), volume.read(first, last)
+        if floor and first[2] < layer < lattice.shape[2]:
+            values[..., : layer - first[2]] = volume.read(np.append(first[:2], layer), np.append(last[:2], layer + 1))
+            values = np.maximum(values, heights(part, floor) / np.float32(-band))
+        return values if region is None else np.maximum(values, outside_region(part, region) / np.float32(band))
 
-def within_hull(lattice: Lattice, points: Array) -> Array:
-    """The cells in or just outside the points' convex hull; in the unit sphere, where there are too few points."""
-    cells = lattice.points(np.ones(lattice.shape, bool))
-    inside = np.linalg.norm(cells, axis=1) < 1
-    if len(points) > 100:
-        for plane in ConvexHull(points, qhull_options="QJ").equations:
-            inside[inside] = cells[inside] @ plane[:3] + plane[3] < HULL_MARGIN
-    return inside.reshape(lattice.shape)
-
-
-def close_against(distances: Array, lattice: Lattice, setting: Setting, voxel: float, band: float) -> None:
-    """Take the supports away. The prop is carried straight down through the floor's bumps, to a flat base."""
-    for wall in setting.walls:
-        np.maximum(
-            distances, ((BUMPS * clearance(wall, voxel) - heights(lattice, wall)) / band).clip(-1, 1), out=distances
-        )
-    if setting.floor:
-        levels = lattice.axes()[2].ravel() - np.float32(setting.floor.point[2])
-        clear = clearance(setting.floor, voxel)
-        first, second = np.searchsorted(levels, [clear, BUMPS * clear]).clip(max=len(levels) - 1)
-        # What is low and not near anything higher is a bump in the floor.
-        under = ndimage.binary_dilation((distances[..., second:] < 0).any(2), iterations=3 * int(second - first) + 1)
-        distances[~under, :second] = 1
-        distances[..., :first] = distances[..., first, None]
-        np.maximum(distances, (-levels / np.float32(band)).clip(-1, 1), out=distances)
-
-
-def beside_supports(lattice: Lattice, setting: Setting, voxel: float) -> Array:
-    beside = np.zeros(lattice.shape, bool)
-    for support in setting.supports:
-        beside |= heights(lattice, support) < BUMPS * clearance(support, voxel) + 2 * lattice.cell
-    return beside
-
-
-def drop_strays(distances: Array, beside_support: Array) -> None:
-    """Remove floating crumbs and loose scraps of the supports, and fill the hollows sealed inside the prop."""
-    labels, sizes = pieces(distances < 0)
-    if not sizes.any():
-        raise Refusal(NO_PROP)
-    crumbs = sizes < CRUMB * sizes.sum()
-    resting = np.unique(labels[beside_support])
-    crumbs[resting] |= sizes[resting] < SCRAP * sizes.max()
-    crumbs[0] = False
-    distances[crumbs[labels]] = 0.1
-    labels, _ = pieces(distances >= 0)
-    distances[(labels > 0) & (labels != labels[0, 0, 0])] = -0.1
+    return Volume.build(lattice, fill)

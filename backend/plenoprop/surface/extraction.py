@@ -1,28 +1,36 @@
-"""The surface stage: find the prop on a coarse lattice, then fuse and mesh it on a fine one."""
+"""The surface stage: find the prop, fuse the field's depth, refine that against the photos, and mesh it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
-from skimage.measure import marching_cubes
+from torch import Tensor
 
+from ..capture.model import Shot, Solve
 from ..field.model import Field
-from ..geometry import Array, Camera, fit_within, frame_at, scale_of, spread_out, transform
-from ..poses.setting import Setting, aimed_clump, survey
+from ..field.sampling import list_anchors
+from ..geometry import Array, Camera, fit_within, scale_of, spread_out, transform
+from ..poses.setting import Setting, survey
 from ..progress import Meter
-from .carving import beside_supports, clearance, close_against, drop_strays, find_prop, runs_on, within_hull
-from .fusion import Lattice, fuse, render_depths
+from . import refining
+from .band import dense, in_blocks, make_band
+from .carving import clearance, cut_height, grounded, outside_cuts
+from .choice import Choice, Sketch
+from .fusion import framings, fuse, render_depths
+from .meshing import face_vectors, march, renumbered, vertex_normals, worth_keeping
+from .outlines import Outlined, cut_to, outline_photos
+from .volume import BLOCK, Lattice, Volume
 
 MOST_VIEWS = 100
 SURVEY_PIXELS = 96
-SEARCH_REACH, SEARCH_CELL = 1.4, 0.025  # in the stage frame
-CELL, BAND, RAY_SPACING = 0.9, 3.0, 1.0  # in the field's voxels
-BLUR = 0.9  # cells
-MOST_CELLS = 60_000_000
-JOINED = (
-    "The prop runs into its surroundings, so it was cut out roughly and may have some of them on it. "
-    "Stand it clear of walls and photograph all its sides, or give masks."
-)
+FINEST, BAND = 0.55, 3.0  # in the field's voxels
+RAY_SPACING = 1.0  # cells
+BLUR, POLISH = 0.9, 0.6  # cells
+MOST_CELLS = 120_000_000
+CELLS = {"draft": 140, "standard": 250, "high": 400}
+RESTING = 0.3  # of its footprint, that a prop which had to be parted by colour must have on the floor
+SAG = 0.04  # of its height: an underside that hangs less far below its sides is a flat one that no photo saw
+MUCH_GUESSED = 0.3
 
 
 @dataclass
@@ -31,73 +39,178 @@ class Surface:
 
     vertices: Array
     faces: Array
+    colours: Array
+    seen: Array  # for each vertex, whether any photo shows it
     cell: float
     stage_from_solve: Array  # upright
 
+    @property
+    def guessed_share(self) -> float:
+        areas = np.linalg.norm(face_vectors(self.vertices, self.faces), axis=1)
+        return round(float(1 - areas @ self.seen[self.faces].mean(1) / areas.sum()), 3)
 
-def survey_field(field: Field, cameras: list[Camera], points: Array) -> Setting:
+
+def survey_field(field: Field, cameras: list[Camera], points: Array, choice: Choice) -> Setting:
     """The field's own depth shows plain floors and props, which the sparse points miss. But those are the surer."""
     small = [camera.resized(*fit_within((camera.lens.width, camera.lens.height), SURVEY_PIXELS)) for camera in cameras]
     cloud = np.concatenate([field.hits(camera).reshape(-1, 3) for camera in small])
     cloud = transform(np.linalg.inv(field.field_from_solve), cloud[np.isfinite(cloud[:, 0])])
-    return survey(cameras, cloud, masked=not field.grid.space.zoom, surer=points)
+    setting = survey(cameras, cloud, choice.cut_out, surer=points)
+    return replace(setting, floor=None, walls=[]) if choice.keep_all else setting
 
 
-def search(
-    field: Field, cameras: list[Camera], setting: Setting, points: Array, meter: Meter
-) -> tuple[Lattice, Array, Array]:
-    """A coarse lattice, the signed distances on it, and which of its cells hold the prop."""
-    lattice = Lattice.filling(np.full(3, -SEARCH_REACH), np.full(3, SEARCH_REACH), SEARCH_CELL)
-    depths = render_depths(field, cameras, setting.stage_from_solve, lattice, 0.6 * SEARCH_CELL, meter)
-    x, y, z = lattice.axes()
-    within = x * x + y * y + z * z < (SEARCH_REACH - SEARCH_CELL) ** 2
-    if setting.floor:
-        within &= z > setting.floor.point[2] - SEARCH_CELL
-    distances, framed = np.ones(lattice.shape, np.float32), np.zeros(lattice.shape, np.float32)
-    distances[within], framed[within] = fuse(field.device, depths, lattice.points(within), 2 * SEARCH_CELL)
-    prop = find_prop(distances, framed, lattice, setting)
-    if runs_on(prop, lattice, SEARCH_REACH):  # plain walls have no sparse points, so those still show where it ends
-        meter.caution(JOINED)
-        prop &= within_hull(lattice, aimed_clump(setting, transform(setting.stage_from_solve, points)))
-    return lattice, distances, prop
+def blurred(volume: Volume, spread: float) -> Volume:
+    return volume.filtered(lambda values: ndimage.gaussian_filter(values, spread, radius=2), 2)
 
 
-def looked_up(values: Array, coarse: Lattice, fine: Lattice) -> Array:
-    """The nearest coarse value to each fine point."""
-    for axis, line in enumerate(fine.axes()):
-        values = values.take(np.round((line.ravel() - coarse.low[axis]) / coarse.cell).astype(int), axis, mode="clip")
-    return values
+class Extraction:
+    """One prop's way from the field to a mesh. Everything here is in the stage frame."""
+
+    def __init__(
+        self,
+        field: Field,
+        cameras: list[Camera],
+        points: Array,
+        choice: Choice,
+        meter: Meter,
+        shots: list[Shot] | None = None,
+        cells: int = 0,
+    ) -> None:
+        """`cells` asks for so many across the prop, if that is finer than the field and the photos can bear it."""
+        numbers = spread_out(np.array([camera.position for camera in cameras]), MOST_VIEWS)
+        self.setting = survey_field(field, [cameras[number] for number in numbers], points, choice)
+        self.stage_from_solve = frame = self.setting.stage_from_solve
+        self.field = replace(field, field_from_solve=field.field_from_solve @ np.linalg.inv(frame))
+        self.choice, self.voxel = choice.moved(frame), self.field.grain
+        self.shots, cameras = [shots[n] for n in numbers] if shots else [], [cameras[n].moved(frame) for n in numbers]
+        self.sketch = Sketch(self.field, cameras, self.setting, self.choice, meter.part(0.1, 0.3, "finding the prop"))
+        prop = self.sketch.find_prop(self.paint if shots else None)
+        pixel = float(np.quantile([np.linalg.norm(camera.position) / camera.lens.fx for camera in cameras], 0.25))
+        self.zone, lattice = self.surround(prop, pixel, cells)
+        self.band, self.framed = (
+            BAND * max(lattice.cell, self.voxel),
+            framings(cameras, lattice, RAY_SPACING * lattice.cell),
+        )
+        self.depths = render_depths(self.field, [*self.framed.values()], meter.part(0.3, 0.7, "rendering depth"))
+        meter.part(0.7, 1, "fusing depth")
+        smooth = blurred(self.fused(lattice), BLUR)
+        self.volume = grounded(smooth, self.setting, self.choice.region, self.voxel, self.band)
+
+    def paint(self, number: int, camera: Camera) -> Array:
+        return (cut_to(self.shots[number], camera)[..., :3] / np.float32(self.shots[number].gain)).clip(0, 255)
+
+    def surround(self, prop: Array, pixel: float, cells: int) -> tuple[Array, Lattice]:
+        """The coarse cells in which the prop may lie, and a fine lattice round them."""
+        coarse, floor = self.sketch.lattice, self.setting.floor
+        contact = (prop & ndimage.maximum_filter(self.sketch.supports, 3)).any(2).sum() / prop.any(2).sum()
+        if floor and contact <= (RESTING if self.sketch.joined else 0):  # it lies on something else
+            self.setting, floor = replace(self.setting, floor=None), None
+        zone = ndimage.maximum_filter(prop, 7) & ~self.sketch.parted | ndimage.binary_dilation(prop)
+        if floor:
+            beneath = ndimage.maximum_filter(prop, (3, 3, 2 * int(clearance(floor, 0) / coarse.cell) + 7))
+            zone = np.where(self.sketch.supports, beneath, zone)
+        low, high = (bound(coarse.points(zone), axis=0) for bound in (np.min, np.max))
+        low[2] = floor.point[2] if floor else low[2]
+        side = float(np.prod(high - low)) ** (1 / 3)
+        cell = min(self.voxel, max(side / max(cells, 1), pixel, FINEST * self.voxel))
+        cell = max(cell, side / MOST_CELLS ** (1 / 3))
+        return zone, Lattice.filling(low - 4 * cell, high + 4 * cell, cell, BLOCK)
+
+    def fused(self, lattice: Lattice) -> Volume:
+        sketch, coarse = self.sketch, self.sketch.lattice
+        deep = (ndimage.maximum_filter(sketch.distances, 3) < -0.99) & self.zone
+        unsure = (self.zone & ~deep & (ndimage.minimum_filter(sketch.distances, 3) < 0.95)).astype(np.float32)
+        rough, edge = np.where(deep, np.float32(-1), 1), ndimage.gaussian_filter(self.zone.astype(np.float32), 0.7)
+
+        def fill(first: Array, last: Array) -> Array:
+            part = lattice.part(first, last)
+            values, wanted = coarse.resampled(rough, part), coarse.resampled(unsure, part) > 0.3
+            if wanted.any():
+                votes = fuse(self.field.device, self.depths, part.points(wanted), self.band)
+                values[wanted] = votes.distances(coarse.resampled(sketch.guess, part)[wanted])
+            cuts = outside_cuts(part, self.setting.supports, self.choice.region, self.voxel) / np.float32(self.band)
+            return np.maximum(np.maximum(values, cuts), 2 - 4 * coarse.resampled(edge, part))
+
+        return Volume.build(lattice, fill)
+
+    def in_prop(self, points: Array) -> Array:
+        coarse = self.sketch.lattice
+        cells = ((points - coarse.low.astype(np.float32)) / np.float32(coarse.cell) + 1.5).clip(
+            0, np.add(coarse.shape, 1)
+        )
+        inside = np.pad(self.zone, 1)[tuple(cells.astype(np.int32).T)]
+        for support in self.setting.supports:
+            inside[inside] = support.height(points[inside]) > cut_height(support, self.voxel)
+        if self.choice.region is not None:
+            inside[inside] = np.abs(transform(np.linalg.inv(self.choice.region), points[inside])).max(1) < 1
+        return inside
+
+    def outlined(self, solve: Solve, distances: Tensor, meter: Meter) -> Outlined:
+        shots, cameras = [self.shots[number] for number in self.framed], list(self.framed.values())
+        start = make_band(self.field.device, self.volume.lattice, -2 * distances, 2)
+        if len(start.places) == 1:
+            raise self.choice.nothing_found()
+        points = transform(self.stage_from_solve, solve.points)
+        on_prop = self.in_prop(points)
+        own = replace(solve, sightings={name: seen[on_prop[seen]] for name, seen in solve.sightings.items()})
+        anchors = list_anchors(own, [shot.photo.name for shot in shots], cameras, self.stage_from_solve)
+        floor = self.setting.floor
+        ground = floor.point[2] + cut_height(floor, self.voxel) + self.voxel if floor else self.volume.lattice.low[2]
+        return outline_photos(shots, cameras, self.depths, start, self.in_prop, anchors, points[on_prop], ground, meter)
+
+    def refine(self, solve: Solve, levels: tuple[refining.Level, ...], meter: Meter) -> None:
+        lattice, distances = (
+            self.volume.lattice,
+            dense(self.field.device, self.volume).mul_(self.band / self.volume.lattice.cell),
+        )
+        photos = self.outlined(solve, distances, meter.part(0, 0.1, "tracing outlines"))
+        distances = refining.refine(distances, lattice, photos, levels, meter.part(0.1, 1, "refining"))
+        self.volume = blurred(in_blocks(distances.div_(BAND), lattice), POLISH)
+        self.band = BAND * lattice.cell
+
+    def flat_based(self, vertices: Array, faces: Array) -> tuple[Array, Array]:
+        """With no floor to go by, the base is where the prop's sides end."""
+        heights, lattice = vertices[:, 2], self.volume.lattice
+        base = np.quantile(heights[vertex_normals(vertices, faces)[:, 2] > -0.5], 0.003) - lattice.cell / 2
+        from_below = any(camera.position[2] < base - 0.3 for camera in self.framed.values())
+        if from_below or not 0 < base - heights.min() < SAG * np.ptp(heights):
+            return vertices, faces
+
+        def fill(first: Array, last: Array) -> Array:
+            return np.maximum(self.volume.read(first, last), (base - lattice.part(first, last).axes()[2]) / self.band)
+
+        return march(Volume.build(lattice, fill))
+
+    def mesh(self) -> Surface:
+        vertices, faces = march(grounded(self.volume, self.setting, self.choice.region, self.voxel, self.band))
+        if len(faces) and not (self.setting.floor or self.choice.keep_all):
+            vertices, faces = self.flat_based(vertices, faces)
+        seen, resting = (
+            fuse(self.field.device, self.depths, vertices, self.band).seen > 0,
+            np.zeros(len(vertices), bool),
+        )
+        for support in [] if self.choice.keep_all else self.setting.supports:
+            resting |= support.height(vertices) < cut_height(support, self.voxel) + self.band
+        if len(faces):
+            faces = faces[worth_keeping(vertices, faces, seen, resting)]
+        if not len(faces):
+            raise self.choice.nothing_found()
+        used, faces = renumbered(faces, len(vertices))
+        vertices, solve_from_stage = vertices[used], np.linalg.inv(self.stage_from_solve)
+        colours = self.field.colours_at(vertices, vertex_normals(vertices, faces))
+        cell = self.volume.lattice.cell * scale_of(solve_from_stage)
+        return Surface(transform(solve_from_stage, vertices), faces, colours, seen[used], cell, self.stage_from_solve)
 
 
-def extract_surface(field: Field, cameras: list[Camera], points: Array, meter: Meter) -> Surface:
-    cameras = [cameras[number] for number in spread_out(np.array([camera.position for camera in cameras]), MOST_VIEWS)]
-    setting = survey_field(field, cameras, points)
-    coarse, rough, prop = search(field, cameras, setting, points, meter.part(0.05, 0.25, "finding the prop"))
-
-    voxel = field.grain * scale_of(setting.stage_from_solve)
-    down = max([clearance(support, 1.5 * coarse.cell) for support in setting.supports], default=0)
-    allowed = ndimage.maximum_filter(prop, 2 * max(3, int(down / coarse.cell) + 2) + 1)
-    low, high = (bound(coarse.points(allowed), axis=0) for bound in (np.min, np.max))
-    cell = max(CELL * voxel, float(np.prod(high - low) / MOST_CELLS) ** (1 / 3))
-    fine, band = Lattice.filling(low - cell, high + cell, cell), BAND * voxel
-    depths = render_depths(
-        field, cameras, setting.stage_from_solve, fine, RAY_SPACING * voxel, meter.part(0.3, 0.7, "rendering depth")
+def extract_surface(
+    field: Field, shots: list[Shot], solve: Solve, choice: Choice, quality: str, meter: Meter
+) -> Surface:
+    work = Extraction(
+        field, [shot.camera for shot in shots], solve.points, choice, meter.part(0, 0.3, ""), shots, CELLS[quality]
     )
-
-    meter.part(0.7, 0.85, "fusing depth")
-    deep = ndimage.maximum_filter(rough, 3) < -0.99
-    distances = np.where(looked_up(deep & allowed, coarse, fine), np.float32(-1), np.float32(1))
-    unsure = looked_up(allowed & ~deep & (ndimage.minimum_filter(rough, 3) < 0.95), coarse, fine)
-    distances[unsure] = fuse(field.device, depths, fine.points(unsure), band)[0]
-
-    meter.part(0.85, 1, "meshing")
-    edge = looked_up(ndimage.gaussian_filter(allowed.astype(np.float32), 1), coarse, fine)
-    edge = ndimage.uniform_filter(edge, round(coarse.cell / cell) | 1)  # where the prop is cut, it is cut smoothly
-    distances = ndimage.gaussian_filter(np.maximum(distances, 5 - 6 * edge), BLUR).clip(max=1)
-    close_against(distances, fine, setting, voxel, band)
-    distances = np.pad(distances, 1, constant_values=1)
-    drop_strays(distances, np.pad(beside_supports(fine, setting, voxel), 1))
-    distances[np.abs(distances) < 1e-3] = 1e-3  # a vertex on a lattice point would be made several times over
-    vertices, faces, _, _ = marching_cubes(distances, 0)
-    solve_from_cells = np.linalg.inv(frame_at(fine.low - cell, 1 / cell) @ setting.stage_from_solve)
-    return Surface(transform(solve_from_cells, vertices), faces, scale_of(solve_from_cells), setting.stage_from_solve)
+    work.refine(solve, refining.PLANS[quality], meter.part(0.3, 0.95, ""))
+    meter.part(0.95, 1, "meshing")
+    surface = work.mesh()
+    if surface.guessed_share > MUCH_GUESSED and not choice.keep_all:
+        meter.caution(f"No photo shows {surface.guessed_share:.0%} of the surface, so that much was guessed.")
+    return surface

@@ -2,49 +2,27 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from plenoprop_kernels.device import Device
-from plenoprop_kernels.layout import Views, f32
+from plenoprop_kernels.layout import Ray, Views, f32
 from plenoprop_kernels.maths.gather import fuse_point
+from plenoprop_kernels.maths.lens import picture_ray
 
 from ..field.model import Field
 from ..field.views import make_views
-from ..geometry import Array, Camera, scale_of
+from ..geometry import Array, Camera
 from ..progress import Meter
+from .volume import Lattice
 
 FAR = 1e6  # the depth of a ray that meets nothing
 CHUNK = 1 << 20
 HIDDEN_DOUBT = 0.06  # what a view that has a point hidden counts for, against one that sees it
 MOST_DOUBT = 1.5
-
-
-@dataclass(frozen=True)
-class Lattice:
-    low: Array
-    cell: float
-    shape: tuple[int, ...]
-
-    @classmethod
-    def filling(cls, low: Array, high: Array, cell: float) -> "Lattice":
-        return cls(low, cell, tuple(int(count) + 1 for count in np.ceil((high - low) / cell)))
-
-    @property
-    def high(self) -> Array:
-        return self.low + (np.array(self.shape) - 1) * self.cell
-
-    def points(self, where: Array) -> Array:
-        return (self.low + np.argwhere(where) * self.cell).astype(np.float32)
-
-    def axes(self) -> list[Array]:
-        """Each coordinate, shaped to broadcast over the lattice."""
-        lines = [
-            (low + self.cell * np.arange(n)).astype(np.float32) for low, n in zip(self.low, self.shape, strict=True)
-        ]
-        return list(np.meshgrid(*lines, indexing="ij", sparse=True))
 
 
 def framing(camera: Camera, low: Array, high: Array, spacing: float) -> Camera | None:
@@ -61,27 +39,47 @@ def framing(camera: Camera, low: Array, high: Array, spacing: float) -> Camera |
     return Camera(part.resized(*(max(2, math.ceil(side * shrink)) for side in (part.width, part.height))), camera.pose)
 
 
-def render_depths(
-    field: Field, cameras: list[Camera], stage_from_solve: Array, lattice: Lattice, spacing: float, meter: Meter
-) -> Views:
-    framed = [framing(camera.moved(stage_from_solve), lattice.low, lattice.high, spacing) for camera in cameras]
-    placed, solve_from_stage = [camera for camera in framed if camera], np.linalg.inv(stage_from_solve)
-    depths = (field.depths(camera.moved(solve_from_stage)) * scale_of(stage_from_solve) for camera in placed)
-    pictures = meter.track((depth.where(depth > 0, FAR) for depth in depths), len(placed))
-    return make_views(field.device, placed, pictures, torch.float32)
+def framings(cameras: list[Camera], lattice: Lattice, spacing: float) -> dict[int, Camera]:
+    """By their numbers, the cameras that see a lattice, each cut down to it."""
+    framed = (framing(camera, lattice.low, lattice.high, spacing) for camera in cameras)
+    return {number: camera for number, camera in enumerate(framed) if camera}
 
 
-def fuse(device: Device, depths: Views, points: Array, band: float) -> tuple[Array, Array]:
-    """Each point's signed distance from -1 to 1 bands, and the share of the pictures that frame it.
+def render_depths(field: Field, cameras: list[Camera], meter: Meter) -> Views:
+    pictures = (depth.where(depth > 0, FAR) for depth in map(field.depths, cameras))
+    return make_views(field.device, cameras, meter.track(pictures, len(cameras)), torch.float32)
 
-    What no view sees is solid. So is what a view or two see into while all the rest have it hidden.
-    """
-    distances, framed = [], []
-    for part in torch.from_numpy(points).contiguous().split(CHUNK):
+
+def hits_in(device: Device, depths: Views, number: int) -> tuple[Array, Tensor]:
+    """The points that one view's pixels show, and their rays."""
+    depth = depths.pixels[depths.starts[number] : depths.starts[number + 1]]
+    rays = torch.empty(len(depth), Ray.COLUMNS, device=device.torch)
+    device.each(picture_ray, len(rays), depths.cameras[number], 0, rays)
+    rays[:, Ray.DEPTH] = depth
+    return torch.addcmul(
+        rays[:, : Ray.DIRECTION], rays[:, Ray.DIRECTION : Ray.NEAR], depth[:, None]
+    ).cpu().numpy(), rays
+
+
+class Votes(NamedTuple):
+    total: Array  # of the truncated distances, in bands
+    seen: Array  # the views that gave one
+    hidden: Array
+
+    @property
+    def doubt(self) -> Array:
+        return (HIDDEN_DOUBT * self.hidden).clip(max=MOST_DOUBT) * (1 - self.seen / (2 * MOST_DOUBT + 1)).clip(0)
+
+    def distances(self, guess: Array | float = -1.0) -> Array:
+        """From -1 to 1 bands. `guess` stands for what no view sees, or a view or two while the rest have it hidden."""
+        doubt = self.doubt
+        return (self.total + doubt * guess + 1e-6) / (self.seen + doubt + 1e-6)
+
+
+def fuse(device: Device, depths: Views, points: Array, band: float) -> Votes:
+    parts = []
+    for part in torch.from_numpy(points).float().contiguous().split(CHUNK):
         votes = torch.empty(len(part), 3, device=device.torch)
         device.each(fuse_point, len(part), part.to(device.torch), depths, f32(band), votes)
-        total, seen, hidden = votes.unbind(1)
-        doubt = (HIDDEN_DOUBT * hidden).clamp(max=MOST_DOUBT) * (1 - seen / (2 * MOST_DOUBT + 1)).clamp(min=0)
-        distances.append(((total - doubt) / (seen + doubt)).nan_to_num(1).cpu())
-        framed.append(((seen + hidden) / len(depths.cameras)).cpu())
-    return torch.cat(distances).numpy(), torch.cat(framed).numpy()
+        parts.append(votes.cpu())
+    return Votes(*torch.cat(parts).numpy().T)

@@ -1,7 +1,10 @@
 """What the photos say about one point: its signed distance for the surface, and its colour for the texture."""
 
-from ..layout import HALF, ONE, ZERO, Array, Camera, Index, Real, Texels, Views, f32
+from ..layout import HALF, ONE, ZERO, Array, Camera, Index, Real, Texels, Vector, Views, f32
 from .lens import dot, project, read, unpack
+
+SHINE = f32(0.03)  # brightness over the usual at which a photo counts for half
+FEATHER = f32(0.08)  # of a photo's width
 
 
 def quad(views: Views, view: Index, u: Real, v: Real) -> tuple[tuple[Real, ...], tuple[Real, ...]]:
@@ -42,31 +45,56 @@ def fuse_point(i: Index, points: Array, depths: Views, band: Real, votes: Array)
     votes[i, 0], votes[i, 1], votes[i, 2] = distances, seen, hidden
 
 
-def bake_texel(i: Index, texels: Texels, photo: Views, depths: Views, gain: Array, slack: Real, grain: Real) -> None:
-    """Add one photo's colour to a texel that it sees, weighted steeply by the pixels that it spends there.
+def sight(point: Vector, normal: Vector, depths: Views, glow: Views, slack: Real) -> Vector:
+    """How squarely one view sees a point, or 0; how much that counts; and the view's glow there.
 
-    `slack` is how far a texel may lie behind the depth map. `grain` is any length, the same for every photo.
+    `slack` is how far a point may lie behind the depth map.
     """
-    point, camera = read(texels.points[i], 0), photo.cameras[0]
+    camera, cosine, trust, level = depths.cameras[0], ZERO, ONE, ZERO
     eye = read(camera, Camera.POSITION)
-    facing = dot(read(texels.normals[i], 0), (eye[0] - point[0], eye[1] - point[1], eye[2] - point[2]))
+    facing = dot(normal, (eye[0] - point[0], eye[1] - point[1], eye[2] - point[2]))
     if facing > ZERO:
         u, v, distance = project(camera, point)
-        depth_u, depth_v, in_depths = project(depths.cameras[0], point)
-        if min(distance, in_depths) > ZERO:
-            cosine = facing / distance
-            d, _ = quad(depths, 0, depth_u, depth_v)
-            allowed = slack / max(cosine, f32(0.25))
+        if distance > ZERO:
+            d, w = quad(depths, 0, u, v)
+            allowed = slack / max(facing / distance, f32(0.25))
             if min(d[0], d[1], d[2], d[3]) > distance - allowed:
-                detail = cosine * camera[Camera.FX] * grain / distance
-                weight = detail * detail * detail * detail * cosine * cosine
+                g, _ = quad(glow, 0, u, v)
+                cosine, level = facing / distance, w[0] * g[0] + w[1] * g[1] + w[2] * g[2] + w[3] * g[3]
                 if max(d[0], d[1], d[2], d[3]) > distance + allowed:  # on an outline, the background bleeds in
-                    weight *= f32(0.01)
-                pixels, shares = quad(photo, 0, u, v)
-                for corner in range(4):
-                    red, green, blue, alpha = unpack(pixels[corner])
-                    share = weight * shares[corner] * alpha * alpha
-                    texels.sums[i, 0] += share * red / gain[0]
-                    texels.sums[i, 1] += share * green / gain[1]
-                    texels.sums[i, 2] += share * blue / gain[2]
-                    texels.sums[i, 3] += share
+                    trust = f32(0.01)
+    return cosine, trust, level
+
+
+def probe_texel(i: Index, points: Array, normals: Array, depths: Views, glow: Views, slack: Real, glows: Array) -> None:
+    """One view's glow at a texel, or -1 where it has no fair sight of it."""
+    cosine, trust, level = sight(read(points[i], 0), read(normals[i], 0), depths, glow, slack)
+    glows[i] = level if cosine * trust > f32(0.3) else -ONE
+
+
+def bake_texel(
+    i: Index, texels: Texels, photo: Views, depths: Views, glow: Views, gain: Array, slack: Real, merit: Real
+) -> None:
+    """Add one photo's colour to a texel that it sees, weighted steeply by its `merit` and the pixels that it spends there.
+
+    It counts for less where it is brighter than is usual at that texel, and it fades out towards its own edges.
+    """
+    point, camera = read(texels.points[i], 0), photo.cameras[0]
+    cosine, trust, level = sight(point, read(texels.normals[i], 0), depths, glow, slack)
+    if cosine > ZERO:
+        u, v, distance = project(camera, point)
+        if distance > ZERO:
+            width, height = camera[Camera.WIDTH], camera[Camera.HEIGHT]
+            detail, shine = cosine * camera[Camera.FX] * merit / distance, max(level - texels.glows[i], ZERO) / SHINE
+            trust *= min(min(u, v, width - u, height - v) / (FEATHER * width), ONE) / (
+                ONE + shine * shine * shine * shine
+            )
+            weight = detail * detail * detail * detail * cosine * cosine * trust
+            pixels, shares = quad(photo, 0, u, v)
+            for corner in range(4):
+                red, green, blue, alpha = unpack(pixels[corner])
+                share = weight * shares[corner] * alpha * alpha
+                texels.sums[i, 0] += share * red / gain[0]
+                texels.sums[i, 1] += share * green / gain[1]
+                texels.sums[i, 2] += share * blue / gain[2]
+                texels.sums[i, 3] += share

@@ -4,7 +4,6 @@ import math
 
 from ..layout import BETA_FLOOR, ONE, TWO, ZERO, Array, Grid, Objective, Ray, Real, Sample, Vector, f32
 from .lens import dot, read, write
-from .march import activation_slope
 from .space import place_at, plot_course
 
 TINY = f32(1e-12)
@@ -61,6 +60,7 @@ def differentiate(grid: Grid, objective: Objective, ray: Array, samples: Array) 
     beta = objective.beta * (ONE / (solid + f32(BETA_FLOOR)) - ONE / (ONE - solid + f32(BETA_FLOOR)))
     # A cost is what the loss gains per unit of weight. Opacity moves weight to a sample from all that is behind it.
     backdrop_cost = dot(error, read(ray, Ray.BACKDROP)) + anchoring + ray[Ray.LIGHT_PULL]
+    backdrop_cost += objective.outline * (light - ray[Ray.CLEAR])
     cost_behind, mass_behind, moment_behind = ZERO, ZERO, ZERO
     for s in range(kept - 1, -1, -1):
         sample = samples[s]
@@ -76,7 +76,7 @@ def differentiate(grid: Grid, objective: Objective, ray: Array, samples: Array) 
         push = weight / alpha * (ONE - alpha) * (cost - saved)
         if objective.sparsity > ZERO:
             push += objective.sparsity * sparsity_push(sample)
-        sample[Sample.PUSH] = push * activation_slope(grid, alpha)
+        sample[Sample.PUSH] = push * sample[Sample.SLOPE]
         for channel in range(3):
             sample[Sample.COLOUR + channel] = weight * pull[channel] if colour[channel] > ZERO else ZERO
         cost_behind, mass_behind = cost_behind + weight * cost, mass_behind + weight

@@ -1,8 +1,9 @@
 """Training rays: drawn afresh from the 8-bit photos at each step, and accounted for afterwards."""
 
-from ..layout import HALF, ONE, TILE, ZERO, Array, Camera, Index, Lottery, Ray, Real, Views, f32, u32
+from ..layout import HALF, ONE, TILE, UNKNOWN_ALPHA, ZERO, Array, Camera, Index, Lottery, Ray, Real, Views, f32, u32
 from .lens import aim, read, unpack, write
 from .primitives import add
+from .space import ENDLESS
 
 ERROR_MEMORY = f32(0.85)
 CLIPPED = f32(0.98)
@@ -46,11 +47,13 @@ def draw_ray(
     camera = views.cameras[photo]
     aim(camera, u, v, ray)
     red, green, blue, alpha = unpack(views.pixels[views.starts[photo] + int(v) * int(camera[Camera.WIDTH]) + int(u)])
+    if abs(alpha * f32(255) - f32(UNKNOWN_ALPHA)) < HALF:
+        ray[Ray.NEAR], alpha = ENDLESS, ZERO  # it meets nothing, which is then what it wants
     # A random backdrop keeps fog out of empty space: no colour of fog can match it.
     back_red, back_green, back_blue, _ = unpack(scramble(more))
     if lottery.backdrop[0] >= ZERO and alpha > ZERO:  # the prop's outline is already blended with this colour
         back_red, back_green, back_blue = read(lottery.backdrop, 0)
-    clear = ONE - alpha
+    ray[Ray.CLEAR] = clear = ONE - alpha
     write(ray, Ray.BACKDROP, (back_red, back_green, back_blue))
     wanted = (red * alpha + back_red * clear, green * alpha + back_green * clear, blue * alpha + back_blue * clear)
     write(ray, Ray.WANTED, wanted)

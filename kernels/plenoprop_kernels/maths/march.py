@@ -5,9 +5,13 @@ import math
 from ..layout import (
     BRICK,
     DARK,
+    DISTANCE,
+    EMPTY,
     FAINT,
     HALF,
     ONE,
+    RELU,
+    SOFTPLUS,
     STRIDE,
     ZERO,
     Array,
@@ -45,18 +49,24 @@ def density_at(grid: Grid, point: Vector) -> Real:
     return near + (w[4] * d[at[4]] + w[5] * d[at[5]] + w[6] * d[at[6]] + w[7] * d[at[7]])
 
 
-def opacity(grid: Grid, raw: Real) -> Real:
-    """Of one stride. With softplus it is 1 - exp(-softplus(raw)), which is the logistic function."""
-    alpha = ZERO
-    if raw > (ZERO if grid.rectified > ZERO else f32(FAINT)):
+def opacity(grid: Grid, before: Real, raw: Real) -> tuple[Real, Real]:
+    """Of the stride in which raw density went from `before` to `raw`; and the slope of its optical thickness.
+
+    With softplus it is 1 - exp(-softplus(raw)), which is the logistic function. A signed distance lets through the
+    share by which its logistic fell. Its slope is that of a shift, so training moves the surface and cannot blur it.
+    """
+    alpha, slope = ZERO, ONE
+    if raw > (ZERO if grid.rule == f32(RELU) else f32(FAINT)):
         clear = math.exp(-min(raw, f32(15)))
-        alpha = ONE - clear if grid.rectified > ZERO else ONE / (ONE + clear)
-    return alpha
-
-
-def activation_slope(grid: Grid, alpha: Real) -> Real:
-    """Of optical thickness against raw density, where the opacity is `alpha`."""
-    return ONE if grid.rectified > ZERO else alpha
+        if grid.rule == f32(RELU):
+            alpha = ONE - clear
+        elif grid.rule == f32(SOFTPLUS):
+            alpha = slope = ONE / (ONE + clear)
+        elif raw > before:
+            outside, was_outside = clear / (ONE + clear), ONE / (ONE + math.exp(min(before, f32(15))))
+            slope = max(was_outside - outside, ZERO)
+            alpha = slope / was_outside
+    return alpha, slope
 
 
 def gap_at(grid: Grid, point: Vector) -> Real:
@@ -83,7 +93,7 @@ def march(grid: Grid, quantum: Real, ray: Array, samples: Array) -> int:
     straight_pace = f32(BRICK / STRIDE) / max(abs(heading[0]), abs(heading[1]), abs(heading[2]))
     folded_pace, per_step = f32(BRICK / STRIDE) / FOLD_SPEED, ONE / step
     index, owed = f32(math.ceil(min(first, last) * per_step - jitter)), ray[Ray.PHASE] * quantum
-    light, depth, kept = ONE, ZERO, 0
+    light, depth, kept, raw = ONE, ZERO, 0, f32(EMPTY)
     while light > f32(DARK) and first < last:
         place = (index + jitter) * step
         if not place < last:
@@ -100,10 +110,15 @@ def march(grid: Grid, quantum: Real, ray: Array, samples: Array) -> int:
                 leap = (gap - ONE) * folded_pace
             if place < chord:  # a gap says nothing of the other ball
                 leap = min(leap, max(((chord if place > -chord else -chord) - place) * per_step - HALF, ZERO))
-            index += f32(u32(leap))
+            index, raw = index + f32(u32(leap)), f32(EMPTY)
             continue
-        alpha = opacity(grid, density_at(grid, point))
+        before, raw = raw, density_at(grid, point)
+        alpha, slope = opacity(grid, before, raw)
         if alpha > ZERO:
+            if grid.rule == f32(DISTANCE):  # the stride ends here, so its colour is half a stride back
+                back = f32(STRIDE / 2)
+                place = place - HALF * step
+                point = (point[0] - back * heading[0], point[1] - back * heading[1], point[2] - back * heading[2])
             weight = alpha * light
             if light >= HALF > light - weight:
                 depth = distance_at(space, course, min(place + step * ((light - HALF) / weight - HALF), last))
@@ -114,7 +129,7 @@ def march(grid: Grid, quantum: Real, ray: Array, samples: Array) -> int:
                 write(sample, Sample.POINT, point)
                 sample[Sample.PLACE], sample[Sample.WEIGHT] = place, max(weight, quantum)
                 sample[Sample.ALPHA], sample[Sample.LIGHT] = alpha, light - weight
-                sample[Sample.SHARE] = max(ONE, quantum / weight)
+                sample[Sample.SHARE], sample[Sample.SLOPE] = max(ONE, quantum / weight), slope
                 kept += 1
             light -= weight
     ray[Ray.LIGHT], ray[Ray.DEPTH], ray[Ray.KEPT] = light, depth, f32(kept)

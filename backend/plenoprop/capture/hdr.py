@@ -1,0 +1,36 @@
+"""HDR video, by ITU-R BT.2100, mapped down to sRGB."""
+
+import numpy as np
+
+from ..geometry import Array
+
+PQ, HLG = 16, 18  # transfer characteristics, as ITU-T H.273 numbers them
+BT2020 = 9  # colour primaries
+SRGB_FROM_BT2020 = np.array(
+    [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
+)
+LUMINANCE = np.array([0.2627, 0.678, 0.0593], np.float32)
+WHITE, HLG_PEAK = 203, 1000  # cd/m²: a white card, by BT.2408, and the display that HLG is shown on
+KNEE = 0.6  # of white: all that is brighter is eased into the room above this
+LEVELS = np.linspace(0, 1, 1 << 16)
+
+
+def display_light(signal: Array, transfer: int) -> Array:
+    """From 16-bit RGB to cd/m²."""
+    if transfer == PQ:
+        root = LEVELS ** (1 / 78.84375)
+        curve = 1e4 * ((root - 0.8359375).clip(0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
+        return curve.astype(np.float32)[signal]
+    curve = np.where(LEVELS <= 0.5, LEVELS**2 / 3, (np.exp((LEVELS - 0.55991073) / 0.17883277) + 0.28466892) / 12)
+    scene = curve.astype(np.float32)[signal]
+    return HLG_PEAK * scene * ((scene @ LUMINANCE) ** 0.2)[..., None]
+
+
+def mapped_down(signal: Array, transfer: int, primaries: int) -> Array:
+    """One curve for every frame, so that the exposure does not drift. It keeps hues."""
+    light = display_light(signal, transfer) / WHITE
+    light = (light @ SRGB_FROM_BT2020.T).clip(0) if primaries == BT2020 else light
+    over = (np.maximum(np.maximum(light[..., 0], light[..., 1]), light[..., 2]) - KNEE).clip(0)
+    light *= ((KNEE + (1 - KNEE) * over / (over + 1 - KNEE)) / (KNEE + over))[..., None]
+    srgb = np.where(LEVELS < 0.0031308, 12.92 * LEVELS, 1.055 * LEVELS ** (1 / 2.4) - 0.055)
+    return (255 * srgb).round().astype(np.uint8)[(light.clip(0, 1) * 65535).astype(np.uint16)]

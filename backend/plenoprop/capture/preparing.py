@@ -1,0 +1,82 @@
+"""From the files of a capture to the photos that the later stages use. What it makes goes into a cache folder."""
+
+import shutil
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ..geometry import Array
+from ..progress import Meter
+from ..storage import key_of, made_once
+from .model import Capture
+from .photos import JPEG_SUFFIXES, PREVIEW_PIXELS, Photo, in_threads, inspect
+from .read import apply_masks, check_count
+from .screening import THUMBNAIL, blurred, glance
+from .stillness import has_still_background
+from .turntable import mask_name, save_masks
+from .video import save_frames, share_out
+
+FRAMES, PREVIEWS, MASKS = "frames", "previews", "masks"
+
+
+def with_frames(capture: Capture, masks: str, cache: Path, meter: Meter) -> Capture:
+    """A frame is known by its video's name and its number."""
+    if not capture.videos:
+        return capture
+    photos, count = list(capture.photos), len(capture.videos)
+    for number, (video, wanted) in enumerate(zip(capture.videos, share_out(capture.videos), strict=True)):
+        fill = partial(save_frames, video, wanted, meter=meter.part(number / count, (number + 1) / count, video.name))
+        folder = made_once(cache / FRAMES / key_of(video.digest, video.path.stem, wanted)[:16], fill)
+        frames = sorted(folder.glob("[!.]*.jpg"))
+        photos += [replace(inspect(f"{video.name}/{file.name}", file), maker=video.name) for file in frames]
+    capture = replace(capture, photos=photos, videos=[])
+    check_count(capture)
+    return apply_masks(capture, masks)
+
+
+def with_previews(capture: Capture, cache: Path) -> Capture:
+    """Large photos other than JPEGs are decoded once for all the stages that need them small."""
+
+    def kept(photo: Photo) -> Photo:
+        if photo.alpha or photo.path.suffix.lower() in JPEG_SUFFIXES or max(photo.size) < 1.5 * PREVIEW_PIXELS:
+            return photo
+        (cache / PREVIEWS).mkdir(exist_ok=True)
+        return replace(photo, preview=cache / PREVIEWS / f"{photo.digest[:16]}.ppm")
+
+    return replace(capture, photos=list(map(kept, capture.photos)))
+
+
+def screen(capture: Capture, meter: Meter) -> tuple[dict[str, str], Array]:
+    """The reasons to leave photos out, and the thumbnails of the rest."""
+    glances = meter.track(in_threads(glance, capture.photos), len(capture.photos))
+    looks = {photo.name: look for photo, look in zip(capture.photos, glances, strict=True)}
+    reasons = {name: look for name, look in looks.items() if isinstance(look, str)}
+    whole = {name: look for name, look in looks.items() if not isinstance(look, str)}
+    soft = blurred(np.array([look.sharpness for look in whole.values()])) if whole else []
+    reasons |= {name: "it is badly blurred" for name, is_soft in zip(whole, soft, strict=True) if is_soft}
+    check_count(capture.without(reasons))
+    thumbnails = [look.thumbnail for name, look in whole.items() if name not in reasons]
+    return reasons, np.array(thumbnails).reshape(-1, THUMBNAIL, THUMBNAIL, 3)
+
+
+def needs_masks(capture: Capture, thumbnails: Array) -> bool:
+    return not any(photo.masked for photo in capture.photos) and has_still_background(capture.photos, thumbnails)
+
+
+def with_made_masks(capture: Capture, thumbnails: Array, cache: Path, meter: Meter) -> Capture:
+    """Masks that are already there are kept as they are, so they can be retouched."""
+    key = key_of([mask_name(photo) for photo in capture.photos])
+    folder = made_once(cache / MASKS / key[:16], partial(save_masks, capture.photos, thumbnails, meter=meter))
+    photos = [replace(photo, mask=folder / mask_name(photo), rough_mask=True) for photo in capture.photos]
+    return replace(capture, photos=photos)
+
+
+def clear_unused(capture: Capture, cache: Path) -> None:
+    """Frames and previews of files that have left the capture."""
+    used = {path for photo in capture.photos for path in (photo.path.parent, photo.preview)}
+    for folder in set((cache / FRAMES).glob("*/")) - used:
+        shutil.rmtree(folder)
+    for file in set((cache / PREVIEWS).glob("*")) - used:
+        file.unlink()

@@ -1,0 +1,19 @@
+"""Between bytes and colours from 0 to 1, and how close two pictures are."""
+
+import numpy as np
+
+from .geometry import Array
+
+
+def as_bytes(values: Array) -> Array:
+    return (values.clip(0, 1) * 255 + 0.5).astype(np.uint8)
+
+
+def on_white(picture: Array) -> Array:
+    """RGBA bytes as RGB from 0 to 1."""
+    colour, alpha = np.split(picture / np.float32(255), [3], axis=2)
+    return colour * alpha + 1 - alpha
+
+
+def psnr(rendered: Array, wanted: Array) -> float:
+    return float(-10 * np.log10(np.mean((rendered - wanted) ** 2) + 1e-10))

@@ -1,0 +1,112 @@
+"""The `cutout` job: one picture, or a numbered sequence of them."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from ..capture.model import unique_labels
+from ..capture.photos import SUFFIXES, Photo, decode
+from ..cutout.inputs import by_number, listing, read_map, read_masks, read_photo
+from ..cutout.sheets import make_cutouts
+from ..cutout.writing import KINDS, companions, write_sheets
+from ..geometry import GLTF_FROM_WORLD, OPENGL_FROM_OPENCV, Array, transform
+from ..progress import Meter
+from ..protocol import files
+from ..protocol.errors import Refusal
+from ..protocol.events import Listener
+from ..protocol.settings import CutoutSettings
+from .folder import make_output
+
+Lift = Callable[[Photo, int | None], tuple[Array | None, Array]]  # a frame's vertex map, and `file_from_map`
+
+
+def frame_of(frames: dict[int, Path], number: int | None, kind: str) -> Path:
+    if number not in frames:
+        raise Refusal(f"Frame {number} has no {kind}. Number one like it.")
+    return frames[number]
+
+
+def lift_by_field(job: Path, settings: CutoutSettings, listener: Listener) -> Lift:
+    """The sheets then stand in the job's world."""
+    from .sources import open_source
+
+    source = open_source(job, settings.device, 1, listener)
+    names = {label.casefold(): name for name, label in unique_labels(list(source.cameras)).items()}
+    names |= {key.casefold(): name for name in source.cameras for key in (name, Path(name).name)}
+
+    @lru_cache(1)
+    def render(name: str, size: tuple[int, int]) -> tuple[Array, Array]:
+        camera, lens = source.cameras[name].resized(*size), source.cameras[name].lens
+        if abs(np.log(size[0] / size[1] * lens.height / lens.width)) > 0.02:
+            raise Refusal(f"The image is {size[0]}x{size[1]} and {name} is {lens.width}x{lens.height}. Do not crop it.")
+        world_from_camera = camera.moved(source.world_from_solve).pose
+        world_from_field = source.world_from_solve @ np.linalg.inv(source.field.field_from_solve)
+        points = transform(np.linalg.inv(world_from_camera) @ world_from_field, source.field.hits(camera))
+        return points, GLTF_FROM_WORLD @ world_from_camera
+
+    def lift(photo: Photo, number: int | None) -> tuple[Array, Array]:
+        wanted = settings.photo or photo.path.stem
+        if wanted.casefold() not in names:
+            raise Refusal(f"{job} has no posed photo called {wanted}. Name the one to look through as the photo.")
+        return render(names[wanted.casefold()], photo.size)
+
+    return lift
+
+
+def choose_lift(settings: CutoutSettings, sequence: bool, listener: Listener) -> Lift:
+    path = Path(settings.vertices).expanduser()
+    if not settings.vertices:
+        return lambda photo, number: (None, OPENGL_FROM_OPENCV)
+    if (path / files.JOB).is_file():
+        return lift_by_field(path, settings, listener)
+    if path.is_dir() and not sequence:
+        raise Refusal(f"{path} is a folder, and no job's. Give one vertex map for one image.")
+    frames = by_number(path, listing(path)) if path.is_dir() else None
+
+    def lift(photo: Photo, number: int | None) -> tuple[Array, Array]:
+        points = read_map(frame_of(frames, number, "vertex map") if frames else path, photo, settings)
+        depths = points[::8, ::8, 2]
+        return points, np.eye(4) if (depths < 0).sum() > (depths > 0).sum() else OPENGL_FROM_OPENCV  # Y is up in files
+
+    return lift
+
+
+def cut_out(image: Path, target: Path, settings: CutoutSettings, listener: Listener) -> list[Path]:
+    """Returns the mesh files. A frame's is named by its number."""
+    meter, masks, sequence = Meter(listener, "cutout"), Path(settings.masks).expanduser(), image.is_dir()
+    if target.suffix.lower() not in KINDS:
+        raise Refusal(f"{target} must end in {' or '.join(KINDS)}.")
+    if not settings.masks:
+        raise Refusal("No masks were given. Give a label image, or a folder with a mask for each thing.")
+    pictures = [file for file in listing(image) if file.suffix.lower() in SUFFIXES] if sequence else []
+    frames: dict[int | None, Path] = {**by_number(image, pictures)} if sequence else {None: image}
+    numbered = by_number(masks, listing(masks)) if sequence and masks.is_dir() else None
+    lift, written = choose_lift(settings, sequence, listener), []
+    make_output(target.parent, [])
+
+    def cut_frame(number: int | None, photo: Photo) -> Path:
+        own, skipped = read_masks(frame_of(numbered, number, "masks") if numbered else masks, photo)
+        vertices, file_from_map = lift(photo, number)
+        cutouts, path = (
+            make_cutouts(own, vertices, settings),
+            target.with_stem(f"{target.stem}_{number:04}") if sequence else target,
+        )
+        for name, reason in (skipped | cutouts.skipped).items():
+            meter.caution(f"{name}{f' in {photo.name}' * sequence} was skipped: {reason}.")
+        if not cutouts.sheets:
+            raise Refusal(f"No mask of {photo.name} gives a mesh{'' if cutouts.skipped else ': they are empty'}.")
+        if photo.path in companions(path):
+            raise Refusal(f"Writing {path.name} would overwrite {photo.path}. Choose another name.")
+        write_sheets(path, cutouts.sheets, decode(photo), file_from_map)
+        return path
+
+    for number, file in meter.track(frames.items(), len(frames)):
+        try:
+            written.append(cut_frame(number, read_photo(file)))
+        except Refusal as refusal:
+            if not written and number == list(frames)[-1]:
+                raise
+            meter.caution(f"{file.name} was skipped. {refusal}")
+    return written

@@ -1,0 +1,83 @@
+"""Coordinates that a user gives are read in the frame of the files that they were looking at.
+
+That frame moves with the result, so the job folder remembers it for each text, and the same command means the same
+again. It is remembered as the places of some cameras, which still holds after the photos are solved afresh.
+"""
+
+import json
+
+import numpy as np
+
+from ..capture.model import unique_labels
+from ..geometry import Array, box_frame, fit_similarity, frame_at, scale_of, spread_out, transform
+from ..poses.setting import survey
+from ..protocol import files
+from ..protocol.notation import read_region
+from ..protocol.settings import Settings
+from .folder import JobFolder
+from .surveying import Posed
+
+REMEMBERED_CAMERAS = 12
+AGREEMENT = 0.05  # of the cameras' spread
+GROUP_REACH = 0.8  # of what the cameras frame: the region of `keep all`, where none is given
+
+
+class Typed:
+    def __init__(self, folder: JobFolder, posed: Posed, first_guess: Array) -> None:
+        self.folder, self.first_guess = folder, first_guess
+        labels = unique_labels(list(posed.solve.cameras))
+        self.eyes = {labels[name]: camera.position for name, camera in posed.solve.cameras.items()}
+
+    def fitted(self, places: dict[str, list[float]]) -> Array | None:
+        """The frame in which the cameras are at these places, if there is one."""
+        shared = [label for label in places if label in self.eyes]
+        if len(shared) < 4:
+            return None
+        eyes, wanted = np.array([self.eyes[label] for label in shared]), np.array([places[label] for label in shared])
+        fit = fit_similarity(eyes, wanted)
+        miss = np.median(np.linalg.norm(transform(fit, eyes) - wanted, axis=1))
+        return fit if miss < AGREEMENT * np.linalg.norm(wanted.std(0)) else None
+
+    def written(self) -> dict[str, list[float]]:
+        try:
+            frames = json.loads((self.folder.path / files.CAMERAS).read_bytes())["frames"]
+            return {frame["label"]: [row[3] for row in frame["transform_matrix"][:3]] for frame in frames}
+        except (OSError, ValueError, KeyError):
+            return {}
+
+    def solve_from(self, text: str) -> Array:
+        remembered = (self.folder.description() or {}).get("frames", {})
+        frame = self.fitted(remembered.get(text, {}))
+        if frame is None:
+            written = self.fitted(self.written())
+            eyes = transform(self.first_guess if written is None else written, np.array(list(self.eyes.values())))
+            labels = list(self.eyes)
+            places = {labels[number]: eyes[number].tolist() for number in spread_out(eyes, REMEMBERED_CAMERAS)}
+            self.folder.note(frames=remembered | {text: places})
+            frame = self.fitted(places)  # by the same sums as the next time, so that the stages' keys agree
+        return np.linalg.inv(self.first_guess if frame is None else frame)
+
+
+def region_of(settings: Settings, posed: Posed, typed: Typed) -> Array | None:
+    """`solve_from_box`, where the box runs from -1 to 1."""
+    if numbers := read_region(settings.region):
+        return typed.solve_from(f"region {numbers}") @ box_frame(numbers)
+    if settings.keep == "all":
+        framed = survey(posed.cameras, posed.solve.points, masked=True).stage_from_solve
+        level = posed.setting.stage_from_solve[:3, :3] / scale_of(posed.setting.stage_from_solve)
+        return np.linalg.inv(frame_at(np.linalg.inv(framed)[:3, 3], scale_of(framed) / GROUP_REACH, level))
+    return None
+
+
+def focus_for(solve_from_box: Array | None, posed: Posed) -> Array | None:
+    """A frame whose unit sphere holds the region, if that reaches out of the sphere that would get the fine voxels."""
+    if solve_from_box is None:
+        return None
+    stage_from_solve = posed.setting.stage_from_solve
+    faces = transform(stage_from_solve @ solve_from_box, np.vstack([np.eye(3), -np.eye(3)]))
+    if posed.setting.floor:
+        faces[:, 2] = faces[:, 2].clip(posed.setting.floor.point[2])
+    if np.linalg.norm(faces, axis=1).max() < 1.1:
+        return None
+    radius = np.linalg.norm(solve_from_box[:3, :3]) * scale_of(stage_from_solve)
+    return frame_at(transform(stage_from_solve, solve_from_box[:3, 3]), 1 / (0.85 * radius)) @ stage_from_solve

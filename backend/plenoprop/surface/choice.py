@@ -1,0 +1,208 @@
+"""Which part of the scene is the prop, found on a coarse lattice."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from ..field.model import Field
+from ..geometry import Array, Camera, transform, unit
+from ..poses.setting import Setting, half_view
+from ..progress import Meter
+from ..protocol.errors import Refusal
+from .carving import clearance, heights, outside_region
+from .closure import guess_unseen, within_reach
+from .fusion import framings, fuse, hits_in, render_depths
+from .parting import Skin, part
+from .volume import Lattice
+
+Painter = Callable[[int, Camera], Array]  # a view's RGB bytes, through a camera that frames part of it
+
+REACH, CELLS = 1.4, 112  # of the search, in the stage frame; and across it
+VIEWS, RAY_SPACING = 60, 0.7
+FRAMED = 0.15  # share of the photos that must frame a point for it to be part of the prop
+AIMED_AT = 0.25  # a piece that draws this share of the favourite's attention is part of the prop too
+MINOR, RIVAL = 0.1, 0.3  # of the prop's volume
+SKIRT = 0.2  # of the prop's height: how far from a support its bumps and folds may reach
+MISTY_HITS = 3
+WELL_SEEN = 0.35  # of the photos
+CERTAIN = 20.0  # log odds
+WAYS_OUT = "Set a region round what you want, or set keep to all for a group of objects or a patch of ground."
+NO_PROP = f"No one prop was found where the cameras look. {WAYS_OUT}"
+EMPTY_REGION = (
+    "The region is empty: the photos show nothing in it. Move it, clear it, or set keep to all for the ground."
+)
+JOINED = "The prop touches its surroundings, and was parted from them by its colours. If that went wrong, set a region."
+OTHERS = f"Something else as large stands near the prop, and was left out. {WAYS_OUT}"
+
+
+@dataclass(frozen=True)
+class Choice:
+    cut_out: bool  # masks left nothing but the prop
+    region: Array | None = None  # `frame_from_box`, where the box runs from -1 to 1
+    keep_all: bool = False
+
+    def moved(self, similarity: Array) -> "Choice":
+        return self if self.region is None else replace(self, region=similarity @ self.region)
+
+    def nothing_found(self) -> Refusal:
+        return Refusal(NO_PROP if self.region is None else EMPTY_REGION)
+
+
+def pieces(solid: Array) -> tuple[Array, Array]:
+    labels = ndimage.label(solid)[0]
+    sizes = np.bincount(labels.ravel())
+    sizes[0] = 0
+    return labels, sizes
+
+
+def attention(labels: Array, lattice: Lattice, aimed: Array) -> Array:
+    """How many cameras look at each piece."""
+    cells = np.round((aimed - lattice.low) / lattice.cell).astype(int)
+    looks = np.zeros(labels.max() + 1)
+    for cell in cells[(cells >= 0).all(1)]:
+        near = labels[tuple(slice(max(index - 1, 0), index + 2) for index in cell)]
+        looks[np.unique(near)] += 1
+    looks[0] = 0
+    return looks
+
+
+def centrality(cameras: list[Camera], points: Array) -> Array:
+    """How near the middle of the pictures each point is on the whole, from 0 to 1."""
+    total = np.zeros(len(points))
+    for camera in cameras:
+        x, y, z = ((points - camera.position) @ camera.pose[:3, :3]).T
+        total += np.exp(-2 * (x * x + y * y) / (half_view(camera)[0] * z.clip(1e-6)) ** 2)
+    return total / len(cameras)
+
+
+def search_space(choice: Choice) -> tuple[Lattice, Array]:
+    """A lattice, and which of its cells may hold the prop."""
+    if choice.region is None:
+        lattice = Lattice.filling(np.full(3, -REACH), np.full(3, REACH), 2 * REACH / CELLS)
+        x, y, z = lattice.axes()
+        return lattice, x * x + y * y + z * z < (REACH - lattice.cell) ** 2
+    corners = transform(choice.region, np.array(list(itertools.product((-1, 1), repeat=3))))
+    corners = corners.clip(-8 * REACH, 8 * REACH)  # the field holds nothing usable so far out
+    cell = max(float(np.ptp(corners, axis=0).max()) / CELLS, REACH / CELLS / 2)
+    lattice = Lattice.filling(corners.min(0) - 3 * cell, corners.max(0) + 3 * cell, cell)
+    return lattice, outside_region(lattice, choice.region) < 2 * cell
+
+
+class Sketch:
+    """Everything is in the stage frame. Arrays cover the lattice."""
+
+    def __init__(self, field: Field, cameras: list[Camera], setting: Setting, choice: Choice, meter: Meter) -> None:
+        self.field, self.cameras, self.setting, self.choice, self.meter = field, cameras[:VIEWS], setting, choice, meter
+        self.lattice, self.within = lattice, within = search_space(choice)
+        self.views, floor = framings(self.cameras, lattice, RAY_SPACING * lattice.cell), setting.floor
+        if not self.views:
+            raise choice.nothing_found()
+        within &= heights(lattice, floor) > -2 * lattice.cell if floor else True
+        self.depths = render_depths(field, list(self.views.values()), meter)
+        self.votes = fuse(field.device, self.depths, lattice.points(within), 2 * lattice.cell)
+        self.framed = self.spread((self.votes.seen + self.votes.hidden) / len(self.cameras), 0)
+        self.foreign = ~within | (self.framed <= (FRAMED if choice.region is None else 0))
+        self.supports = np.zeros(lattice.shape, bool)
+        for support in setting.supports:
+            self.supports |= heights(lattice, support) < clearance(support, 1.5 * lattice.cell)
+        self.guess = np.full(lattice.shape, -1, np.float32)  # for what no photo saw
+        self.distances = self.spread(self.votes.distances(), 1)
+        self.parted = np.zeros(lattice.shape, bool)  # cells that belong to surroundings which no plane describes
+        self.joined = False
+
+    def spread(self, values: Array, elsewhere: float) -> Array:
+        whole = np.full(self.lattice.shape, elsewhere, values.dtype)
+        whole[self.within] = values
+        return whole
+
+    def solid(self) -> Array:
+        """A little fat, so that thin parts stay joined."""
+        return (self.distances < 0.15) & ~(self.foreign | self.supports | self.parted)
+
+    def close(self, shown: Array | None = None) -> None:
+        """Guess what no photo saw, and keep the guess near the cells that are `shown` to be the prop's."""
+        floor, clear = self.setting.floor, ~(self.foreign | self.supports)
+        hidden = self.spread(self.votes.doubt > self.votes.seen, 0) & clear
+        unseen = hidden if shown is None else within_reach(shown, hidden & ~self.parted)
+        sunk = heights(self.lattice, floor) < clearance(floor, 1.5 * self.lattice.cell) if floor else clear & False
+        self.guess = guess_unseen(np.where(clear & ~self.parted & ~hidden, self.distances, 1), unseen, sunk)
+        self.distances = self.spread(self.votes.distances(self.guess[self.within]), 1)
+
+    def pick(self) -> tuple[Array, bool]:
+        """The pieces that the cameras look at, or in a region the large ones; and whether that leaves a rival out."""
+        labels, sizes = pieces(self.solid())
+        looks = attention(labels, self.lattice, self.setting.aimed)
+        merit, share = (looks, AIMED_AT) if self.choice.region is None else (sizes, MINOR)
+        if not merit.any():
+            raise self.choice.nothing_found()
+        chosen = merit >= share * merit.max()
+        # Leaves and blossoms come apart from their twigs at this size.
+        near = np.unique(labels[ndimage.maximum_filter(chosen[labels], 5)])
+        chosen[near[(near > 0) & (sizes[near] < MINOR * sizes[chosen].sum())]] = True
+        in_view = np.bincount(labels.ravel(), self.framed.ravel()) > 0.8 * sizes
+        return chosen[labels], bool((~chosen & in_view & (sizes > RIVAL * sizes[chosen].sum())).any())
+
+    def runs_on(self, prop: Array) -> bool:
+        """Whether it reaches the edge of what is searched, as it does when it is joined to its surroundings."""
+        edge = ndimage.maximum_filter(self.foreign & ~self.supports, 3) & ~self.supports
+        return self.choice.region is None and not self.choice.cut_out and bool((prop & edge).sum() > 0.01 * prop.sum())
+
+    def skin(self, paint: Painter, joined: bool) -> Skin:
+        lattice, sums = self.lattice, np.zeros((4, np.prod(self.lattice.shape)), np.float32)
+        for place, (number, camera) in enumerate(self.views.items()):
+            cells = ((hits_in(self.field.device, self.depths, place)[0] - lattice.low) / lattice.cell).round()
+            inside = ((cells >= 0) & (cells < lattice.shape)).all(1)
+            flat = np.ravel_multi_index(cells[inside].astype(int).T, lattice.shape)
+            for own, values in zip(sums, (*paint(number, camera).reshape(-1, 3)[inside].T, 1), strict=True):
+                np.add.at(own, flat, np.float32(values))
+        # A plain wall is a mist in the field, and fuses into nothing. Its colour counts all the same.
+        hits = sums[3].reshape(lattice.shape)
+        shown = self.within & (
+            ((hits > 0) & (np.abs(self.distances) < 0.6)) | (hits > (MISTY_HITS if joined else np.inf))
+        )
+        slopes = np.gradient(ndimage.gaussian_filter(self.distances, 0.8))
+        sums, normals = sums[:, shown.ravel()], unit(np.stack([slope[shown] for slope in slopes], 1))
+        return Skin(lattice.shape, np.argwhere(shown), (sums[:3] / sums[3]).T / 255, normals)
+
+    def leaning(self, skin: Skin, prop: Array, joined: bool) -> Array:
+        """The log odds that each cell of the skin is the prop's, from where it lies."""
+        at, points = tuple(skin.cells.T), self.lattice.low + skin.cells * self.lattice.cell
+        if joined:
+            shown = (self.spread(self.votes.seen, 0)[at] / (WELL_SEEN * len(self.cameras))).clip(max=1)
+            central = centrality(self.cameras, points) * shown  # the crevice behind a prop is central too, but hidden
+            odds = 4 * (central / np.quantile(central, 0.98) - 0.45)
+        else:
+            odds, reach = np.full(len(points), CERTAIN), SKIRT * np.ptp(self.lattice.points(prop)[:, 2]) + 1e-6
+            for support in self.setting.supports:  # what lies low and flat is likelier the support's
+                rise, flat = support.height(points) / reach, (skin.normals @ support.normal).clip(0) ** 2
+                odds = np.minimum(odds, np.where(rise < 1, 2.5 * rise + 0.8 - 1.5 * flat, CERTAIN))
+        own = ndimage.maximum_filter(prop, 5)[at]
+        return np.where(own & ~self.foreign[at], odds, -CERTAIN)
+
+    def find_prop(self, paint: Painter | None) -> Array:
+        """The cells that hold it. With no photos to paint by, it is parted from planes alone."""
+        if self.choice.keep_all:
+            if not (self.solid() & self.spread(self.votes.seen > 1, 0)).any():
+                raise self.choice.nothing_found()
+            return self.solid()
+        self.close()
+        prop, rivalled = self.pick()
+        self.joined = joined = self.runs_on(prop)
+        if paint and not self.choice.cut_out and (joined or self.setting.supports):
+            skin = self.skin(paint, joined)
+            labels = np.zeros(self.lattice.shape, np.int8)
+            labels[tuple(skin.cells.T)] = np.where(part(skin, self.leaning(skin, prop, joined)), 1, -1)
+            nearest = ndimage.distance_transform_edt(labels == 0, return_distances=False, return_indices=True)
+            self.parted = (labels[tuple(nearest)] < 0) & ~self.supports
+            if not (labels > 0).any():
+                raise self.choice.nothing_found()
+            self.close(labels > 0)
+            prop, rivalled = self.pick()
+        if self.runs_on(prop):
+            raise self.choice.nothing_found()
+        for caution in [JOINED] * joined + [OTHERS] * rivalled:
+            self.meter.caution(caution)
+        return prop
