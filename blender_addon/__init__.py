@@ -5,20 +5,23 @@ from typing import Any
 
 import bpy
 
-from . import command, operators, panels, preferences, properties
+from . import command, overlay, panels, preferences, properties
+from .command import process
+from .installing import installer
+from .operators import delivering, jobs, placing, viewing
 from .running import job
 
+__all__ = ["process", "register", "unregister"]
+
 CLASSES = (
-    preferences.Preferences,
-    properties.JobSettings,
-    operators.Reconstruct,
-    operators.Cancel,
-    operators.ImportJob,
-    operators.LookThrough,
-    panels.MainPanel,
-    panels.SettingsPanel,
+    *(preferences.Preferences, preferences.SetUp, preferences.Doctor, preferences.CancelSetup),
+    *(properties.JobSettings, properties.CutoutFields),
+    *(jobs.Reconstruct, jobs.Cancel, jobs.Enough, jobs.ImportJob, jobs.Drop, jobs.DropHandler, jobs.OpenReport),
+    *(placing.AddRegion, placing.ApplyPlacement, viewing.LookThrough, viewing.ViewField, viewing.RenderField),
+    *(delivering.BakeOnto, delivering.Export, delivering.CutOut),
+    *(panels.MainPanel, panels.ScanPanel, panels.PlacePanel, panels.AssetPanel, panels.JobPanel, panels.CutoutPanel),
 )
-commands: list[Any] = []
+handles: dict[str, Any] = {}
 
 
 @bpy.app.handlers.persistent
@@ -26,20 +29,34 @@ def forget_job(*details: Any) -> None:
     job.forget()
 
 
+def stop_processes() -> None:
+    """Blender's own data is gone by the time that Python exits."""
+    if job.session:
+        job.session.close()
+    installer.stop()
+
+
 def register() -> None:
     for kind in CLASSES:
         bpy.utils.register_class(kind)
     bpy.types.Scene.plenoprop = bpy.props.PointerProperty(type=properties.JobSettings)
+    bpy.types.Scene.plenoprop_cutout = bpy.props.PointerProperty(type=properties.CutoutFields)
     bpy.app.handlers.load_pre.append(forget_job)
-    commands.append(bpy.utils.register_cli_command("plenoprop", command.main))
-    atexit.register(job.close)
+    handles["command"] = bpy.utils.register_cli_command("plenoprop", command.main)
+    handles["clouds"] = bpy.types.SpaceView3D.draw_handler_add(overlay.draw_clouds, (), "WINDOW", "POST_VIEW")
+    atexit.register(stop_processes)
 
 
 def unregister() -> None:
     job.forget()
-    atexit.unregister(job.close)
-    bpy.utils.unregister_cli_command(commands.pop())
+    installer.stop()
+    if bpy.app.timers.is_registered(installer.timer):
+        bpy.app.timers.unregister(installer.timer)
+    atexit.unregister(stop_processes)
+    bpy.types.SpaceView3D.draw_handler_remove(handles.pop("clouds"), "WINDOW")
+    overlay.batches.clear()
+    bpy.utils.unregister_cli_command(handles.pop("command"))
     bpy.app.handlers.load_pre.remove(forget_job)
-    del bpy.types.Scene.plenoprop
+    del bpy.types.Scene.plenoprop, bpy.types.Scene.plenoprop_cutout
     for kind in reversed(CLASSES):
         bpy.utils.unregister_class(kind)

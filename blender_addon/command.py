@@ -1,18 +1,27 @@
-"""`blender -b --command plenoprop`."""
+"""Headless batches: `blender -b --command plenoprop`, and the same from a script."""
 
 import argparse
 import sys
+from collections.abc import Iterable
+from os import PathLike
 from pathlib import Path
 
 import bpy
 
 from plenoprop.protocol import files
-from plenoprop.protocol.errors import Refusal
-from plenoprop.protocol.events import Done, Ending, Refused, Transcript
+from plenoprop.protocol.errors import Refusal, explained
+from plenoprop.protocol.events import Done, Ending, Failed, Refused, Transcript
+from plenoprop.protocol.notation import joined
 from plenoprop.protocol.settings import Settings
 
-from .importers import import_job
-from .running import folder_name, job
+from .exporting import ENGINES, export_scan
+from .importers import everything, import_job
+from .operators.jobs import with_backgrounds
+from .properties import folder_name
+from .running import job
+
+Place = str | PathLike[str]
+DEFAULTS = Settings()
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -23,67 +32,89 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "-o", "--out", type=Path, help="the job folder; for several captures, the folder to hold theirs"
     )
-    parser.add_argument("--save", metavar="FILE.blend", type=Path, help="save all that was imported")
-    parser.add_argument("--export", metavar="FILE.glb", type=Path, help="export the props")
+    parser.add_argument("--save", metavar="FILE.blend", type=Path, help="save each; of several, as FILE_NAME.blend")
+    parser.add_argument("--export", metavar="FILE.glb", type=Path, help="export each prop likewise, as GLB or FBX")
+    parser.add_argument("--engine", choices=ENGINES, default="none", help="whose names the export uses")
     Settings.add_options(parser)
     return parser
 
 
-def job_folders(arguments: argparse.Namespace) -> dict[Path, Path]:
-    """Unless they are named, they go beside the file that is saved or exported, or else in the working folder."""
-    inputs = [path.resolve() for path in arguments.inputs]
-    parent = arguments.out or (arguments.save or arguments.export or Path("here")).parent
-    folders: dict[Path, Path] = {}
-    for source in dict.fromkeys(inputs):
-        folder = arguments.out if arguments.out and len(inputs) == 1 else parent / folder_name(source)
-        while folder in folders.values():
-            folder = folder.with_name(folder.name + "_")
-        folders[source] = source if (source / files.JOB).is_file() else folder
-    return folders
+def bring_in(
+    source: Path, out: Path, settings: Settings, save: Path | None, export: Path | None, engine: str
+) -> Ending:
+    if not (source / files.JOB).is_file():
+        job.start("reconstruct", source, out, with_backgrounds(settings), lambda done: None)
+        if not isinstance(ending := job.wait(Transcript(print)), Done):
+            return ending
+    root = import_job(out)
+    if export:
+        export_scan(root, export, engine)
+    if save:
+        save.parent.mkdir(parents=True, exist_ok=True)
+        bpy.ops.wm.save_as_mainfile(filepath=str(save), copy=True)
+    written = [str(path) for path in (save, export) if path]
+    return Done(f"Done. Wrote {' and '.join(written) or out}.", written)
 
 
-def bring_in(source: Path, out: Path, arguments: argparse.Namespace, props: list[bpy.types.Object]) -> Ending:
-    try:
-        if not (source / files.JOB).is_file():
-            job.start(source, out, Settings.taken_from(arguments))
-            ending = job.wait(Transcript(print))
-            if not isinstance(ending, Done):
-                return ending
-        if arguments.export and not (out / files.PROP).is_file():
-            raise Refusal(f"{out} holds no prop to export. Give its capture, to reconstruct it.")
-        props += import_job(out)
-    except Refusal as refusal:
-        return Refused(str(refusal))
-    return Done(f"imported from {out}", [])
+def process(
+    inputs: Iterable[Place],
+    out: Place | None = None,
+    save: Place | None = None,
+    export: Place | None = None,
+    engine: str = "none",
+    settings: Settings = DEFAULTS,
+) -> dict[Path, Ending]:
+    """Reconstruct or import each input, and save and export it. It blocks, and goes on past a failure.
 
-
-def write_files(arguments: argparse.Namespace, props: list[bpy.types.Object]) -> None:
-    for target in filter(None, (arguments.save, arguments.export)):
-        target.parent.mkdir(parents=True, exist_ok=True)
-    if arguments.export:
-        for candidate in bpy.context.view_layer.objects:
-            candidate.select_set(candidate in props)
-        bpy.ops.export_scene.gltf(filepath=str(arguments.export.absolute()), use_selection=True)
-    if arguments.save:
-        bpy.ops.wm.save_as_mainfile(filepath=str(arguments.save.absolute()))
+    Each leaves the scene again before the next, if there are several and they are being written out.
+    """
+    sources = list(
+        dict.fromkeys(Path(path).resolve() for path in ([inputs] if isinstance(inputs, str | PathLike) else inputs))
+    )
+    parent, several = Path(out or Path(save or export or "here").parent).resolve(), len(sources) > 1
+    endings: dict[Path, Ending] = {}
+    names: list[str] = []
+    for source in sources:
+        name, before = files.prop_name(source), everything()
+        while name.casefold() in names:
+            name += "_"
+        names.append(name.casefold())
+        folder = (
+            source
+            if (source / files.JOB).is_file()
+            else parent
+            if out and not several
+            else parent / folder_name(Path(name))
+        )
+        targets = [path and Path(path).resolve() for path in (save, export)]
+        blend, exported = (
+            path.with_stem(f"{path.stem}_{name}") if path and several else path or None for path in targets
+        )
+        try:
+            endings[source] = bring_in(source, folder, settings, blend, exported, engine)
+        except Refusal as refusal:
+            endings[source] = Refused(str(refusal))
+        except (OSError, RuntimeError) as error:
+            endings[source] = Failed(f"The result could not be written: {explained(error).strip()}")
+        if several and (save or export):
+            bpy.data.batch_remove(everything() - before)
+    return endings
 
 
 def main(words: list[str]) -> int:
     try:
-        arguments = make_parser().parse_args(words)
+        arguments = make_parser().parse_args(joined(words))
+        settings = Settings.taken_from(arguments)
     except SystemExit as stop:
         return int(stop.code or 0)
+    except Refusal as refusal:
+        print(refusal, file=sys.stderr)
+        return 2
     if not bpy.data.filepath:
         bpy.data.batch_remove(bpy.data.objects)  # the start-up cube, camera and light
-    props: list[bpy.types.Object] = []
-    endings = {source: bring_in(source, out, arguments, props) for source, out in job_folders(arguments).items()}
+    endings = process(arguments.inputs, arguments.out, arguments.save, arguments.export, arguments.engine, settings)
     for source, ending in endings.items():
         print(f"{source.name}: {ending.text}", file=sys.stderr if ending.status else sys.stdout, flush=True)
-    statuses = {ending.status for ending in endings.values()}
-    if Done.status in statuses:
-        try:
-            write_files(arguments, props)
-        except (OSError, RuntimeError) as error:
-            print(f"The result could not be written: {error}", file=sys.stderr)
-            return 1
+    statuses = [ending.status for ending in endings.values()]
+    print(f"{statuses.count(0)} of {len(statuses)} done.", flush=True)
     return 1 if 1 in statuses else max(statuses)

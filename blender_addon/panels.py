@@ -1,38 +1,44 @@
 """The sidebar."""
 
-import textwrap
-from dataclasses import fields
+import json
+from typing import Any, ClassVar
 
 import bpy
 
 from plenoprop.protocol.events import Cancelled, Caution, Done, time_left
 from plenoprop.protocol.files import STAGE_NAMES
-from plenoprop.protocol.settings import Settings
 
+from .importers import VERDICT, with_role
+from .installing import installer
+from .operators.base import current_scan
+from .preferences import chosen, draw_setup, local_backend
 from .running import job
+from .widgets import paragraph
 
-LETTER_WIDTH, MARGINS = 6.3, 75  # pixels, at a scale of 1
-
-
-def paragraph(
-    layout: bpy.types.UILayout, context: bpy.types.Context, text: str, icon: str, alert: bool = False
-) -> None:
-    """Labels do not wrap by themselves."""
-    letters = (context.region.width / context.preferences.system.ui_scale - MARGINS) / LETTER_WIDTH
-    column = layout.column(align=True)
-    column.alert, column.scale_y = alert, 0.8
-    for number, line in enumerate(textwrap.wrap(text, max(12, int(letters)))):
-        column.label(text=line, icon="BLANK1" if number else icon, translate=False)
+LISTED = 12  # photos that were left out
 
 
 def draw_progress(layout: bpy.types.UILayout) -> None:
     if progress := job.progress:
-        step = f"{STAGE_NAMES.index(progress.stage) + 1}/{len(STAGE_NAMES)} {progress.stage.title()}"
-        layout.progress(factor=progress.fraction, text=f"{step}   {time_left(progress)}")
-        layout.label(text=progress.detail.capitalize())
+        step = f"{STAGE_NAMES.index(progress.stage) + 1}/{len(STAGE_NAMES)} " if progress.stage in STAGE_NAMES else ""
+        layout.progress(factor=progress.fraction, text=f"{step}{progress.stage.title()}   {time_left(progress)}")
     else:
         layout.progress(factor=0, text="Starting")
-    layout.operator("plenoprop.cancel", icon="CANCEL")
+    row = layout.row(align=True)
+    row.operator("plenoprop.cancel", icon="CANCEL")
+    enough = row.row(align=True)
+    enough.active = bool(progress and progress.stage == "field")
+    enough.operator("plenoprop.enough", icon="CHECKMARK")
+    layout.label(text=progress.detail[:1].upper() + progress.detail[1:] if progress else "", translate=False)
+    if job.previews:
+        layout.template_icon(job.previews["field"].icon_id, scale=9)
+
+
+def draw_fields(layout: bpy.types.UILayout, group: Any, *names: str, **placeholders: str) -> None:
+    column = layout.column()
+    column.use_property_split, column.use_property_decorate, column.enabled = True, False, job.session is None
+    for name in (*placeholders, *names):
+        column.prop(group, name, placeholder=placeholders.get(name, ""))
 
 
 class Sidebar:
@@ -44,32 +50,140 @@ class MainPanel(Sidebar, bpy.types.Panel):
 
     def draw(self, context: bpy.types.Context) -> None:
         layout, settings = self.layout, context.scene.plenoprop
+        if installer.steps or not (chosen().server or local_backend()):
+            draw_setup(layout.box(), context, offer=True)
         form = layout.column()
         form.enabled = job.session is None
-        form.prop(settings, "capture", text="", placeholder="Folder of photos")
+        form.prop(settings, "capture", text="", placeholder="Photos or a video: choose, or drop here")
         form.row().prop(settings, "quality", expand=True)
         button = layout.row()
         button.scale_y = 1.5
-        button.operator("plenoprop.reconstruct", text="Running" if job.session else "Reconstruct", icon="PLAY")
+        stopped = settings.interrupted and not (job.ending and job.ending.status == 2)
+        button.operator(
+            "plenoprop.reconstruct",
+            text="Running" if job.session else "Resume" if stopped else "Reconstruct",
+            icon="PLAY",
+        )
         if job.session:
             draw_progress(layout.column())
+        else:
+            steps = layout.row(align=True)
+            steps.operator("plenoprop.reconstruct", text="Cameras Only").goal = "poses"
+            steps.operator("plenoprop.reconstruct", text="Up to Field").goal = "train"
         if ending := job.ending:
             icon = "CHECKMARK" if isinstance(ending, Done) else "CANCEL" if isinstance(ending, Cancelled) else "ERROR"
             paragraph(layout, context, ending.text, icon, alert=icon == "ERROR")
-        for remark in job.remarks:
+            if ending.status == 2 and job.out:
+                layout.operator("plenoprop.open_report", icon="URL")
+        for remark in job.remarks[-LISTED:]:
             paragraph(layout, context, remark.text, "ERROR" if isinstance(remark, Caution) else "INFO")
-        tools = layout.column(align=True)
-        tools.operator("plenoprop.import_job", icon="IMPORT")
-        tools.operator("plenoprop.look_through", icon="VIEW_CAMERA")
 
 
-class SettingsPanel(Sidebar, bpy.types.Panel):
-    bl_idname, bl_label, bl_parent_id = "PLENOPROP_PT_settings", "Settings", MainPanel.bl_idname
+class Part(Sidebar):
+    bl_parent_id = MainPanel.bl_idname
+    bl_options: ClassVar[set[str]] = {"DEFAULT_CLOSED"}
+
+
+class ScanPanel(Part, bpy.types.Panel):
+    bl_idname, bl_label = "PLENOPROP_PT_scan", "Scan"
+    bl_options: ClassVar[set[str]] = set()
+
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        return bool(current_scan(context)) and not job.session
 
     def draw(self, context: bpy.types.Context) -> None:
-        layout, settings = self.layout, context.scene.plenoprop
-        layout.use_property_split, layout.use_property_decorate, layout.enabled = True, False, job.session is None
-        layout.prop(settings, "out", placeholder="Beside the capture")
-        for setting in fields(Settings):
-            if setting.name != "quality":
-                layout.prop(settings, setting.name)
+        layout, root = self.layout, current_scan(context)
+        if not root:
+            return
+        verdict = json.loads(root[VERDICT])
+        paragraph(layout, context, verdict["summary"] or root.name, "CAMERA_DATA")
+        left_out = [f"{name}: {verdict['rejected_photos'][name]}" for name in verdict["rejected_photos"]]
+        others = [caution for caution in verdict["cautions"] if " left out" not in caution or not left_out]
+        for lines, icon in ((verdict["advice"], "LIGHT"), (others, "ERROR"), (left_out[:LISTED], "X")):
+            for line in lines:
+                paragraph(layout, context, line, icon)
+        if len(left_out) > LISTED:
+            layout.label(text=f"The report names {len(left_out) - LISTED} more")
+        tools = layout.column(align=True)
+        tools.operator("plenoprop.open_report", icon="URL")
+        row = tools.row(align=True)
+        row.operator("plenoprop.look_through", text="", icon="TRIA_LEFT").step = -1
+        row.operator("plenoprop.look_through", icon="VIEW_CAMERA")
+        row.operator("plenoprop.look_through", text="", icon="TRIA_RIGHT").step = 1
+        row = tools.row(align=True)
+        row.operator("plenoprop.view_field", icon="RESTRICT_RENDER_OFF")
+        row.operator("plenoprop.render_field", text="Animation", icon="RENDER_ANIMATION")
+        layout.operator("plenoprop.bake_onto", icon="TEXTURE")
+        if with_role(root, "prop"):
+            row = layout.row(align=True)
+            for engine in ("unreal", "unity", "godot"):
+                row.operator("plenoprop.export", text=engine.title(), icon="EXPORT").engine = engine
+
+
+class PlacePanel(Part, bpy.types.Panel):
+    bl_idname, bl_label = "PLENOPROP_PT_place", "Region and Size"
+
+    def draw(self, context: bpy.types.Context) -> None:
+        settings = context.scene.plenoprop
+        draw_fields(
+            self.layout,
+            settings,
+            "region_box",
+            "keep",
+            *(["region"] if settings.region and not settings.region_box else []),
+        )
+        self.layout.operator("plenoprop.add_region", icon="CUBE")
+        draw_fields(self.layout, settings, "size", "size_of", "floor")
+        self.layout.operator("plenoprop.apply_placement", icon="ORIENTATION_GLOBAL")
+
+
+class AssetPanel(Part, bpy.types.Panel):
+    bl_idname, bl_label = "PLENOPROP_PT_asset", "Asset"
+
+    def draw(self, context: bpy.types.Context) -> None:
+        draw_fields(
+            self.layout,
+            context.scene.plenoprop,
+            "triangles",
+            "texture",
+            "lods",
+            "collision",
+            "delight",
+            "formats",
+            "normals",
+        )
+
+
+class JobPanel(Part, bpy.types.Panel):
+    bl_idname, bl_label = "PLENOPROP_PT_job", "Job"
+
+    def draw(self, context: bpy.types.Context) -> None:
+        settings = context.scene.plenoprop
+        names = (
+            "masks",
+            "holdout",
+            "seconds",
+            "scene",
+            "device",
+            "memory",
+            *(["retopology"] if settings.retopology else []),
+        )
+        draw_fields(self.layout, settings, *names, out="Beside the capture")
+        self.layout.operator("plenoprop.import_job", icon="IMPORT")
+
+
+class CutoutPanel(Part, bpy.types.Panel):
+    bl_idname, bl_label = "PLENOPROP_PT_cutout", "Cut-outs"
+
+    def draw(self, context: bpy.types.Context) -> None:
+        names = "lens", "depth_scale", "photo", "outline_step", "grid_step", "least_depth", "background"
+        draw_fields(
+            self.layout,
+            context.scene.plenoprop_cutout,
+            *names,
+            image="Or a folder of frames",
+            masks="Labels, or a folder",
+            vertices="Flat cards",
+        )
+        self.layout.operator("plenoprop.cut_out", icon="MOD_MASK")

@@ -1,30 +1,123 @@
-"""Where the backend is."""
+"""Where jobs run: the backend that the add-on sets up, another that is named, or a paired server."""
 
 import os
 import shutil
+import time
+from typing import ClassVar
 
 import bpy
 
 from plenoprop.protocol.errors import Refusal
+from plenoprop.protocol.messages import Ticket
+
+from .installing import GIGABYTES, build, installed_program, installer
+from .widgets import paragraph
+
+OFFLINE = "Blender is offline. Turn on Allow Online Access, under System in its preferences."
+
+
+def chosen() -> "Preferences":
+    return bpy.context.preferences.addons[__package__].preferences
+
+
+def local_backend() -> str | None:
+    named = bpy.path.abspath(chosen().backend.strip().strip('"'))
+    if named and os.path.isdir(named):  # noqa: PTH112
+        named = (
+            shutil.which("plenoprop", path=os.pathsep.join(f"{named}/{inner}" for inner in ("", "bin", "Scripts")))
+            or named
+        )
+    return os.environ.get("PLENOPROP_BACKEND") or named or installed_program() or shutil.which("plenoprop")
+
+
+def find_backend(may_be_remote: bool = True) -> str | Ticket:
+    if may_be_remote and chosen().server.strip():
+        if not bpy.app.online_access:
+            raise Refusal(f"{OFFLINE} Or clear the server there.")
+        return Ticket.from_line(chosen().server)
+    if program := local_backend():
+        return program
+    raise Refusal("No backend was found. Press Set Up Backend, or name one in the add-on's preferences.")
+
+
+def draw_setup(layout: bpy.types.UILayout, context: bpy.types.Context, offer: bool) -> None:
+    if installer.steps:
+        row = layout.row(align=True)
+        row.progress(factor=installer.fraction, text=installer.doing)
+        row.operator("plenoprop.cancel_setup", text="", icon="CANCEL")
+    elif offer:
+        layout.operator("plenoprop.set_up", text=f"Set Up Backend ({GIGABYTES[build()]} GB)", icon="IMPORT")
+    for problem in installer.problems:
+        paragraph(layout, context, problem, "ERROR", alert=True)
 
 
 class Preferences(bpy.types.AddonPreferences):
     bl_idname = __package__
 
     backend: bpy.props.StringProperty(
-        name="Backend",
-        description="The `plenoprop` program of the Python environment in which Plenoprop is installed",
+        name="Own Environment",
+        description="A Python environment in which Plenoprop is installed, or its `plenoprop` program, to use instead",
         subtype="FILE_PATH",
+    )
+    server: bpy.props.StringProperty(
+        name="Server",
+        description="The line that `plenoprop pair` printed on another machine. Jobs then run there",
+        subtype="PASSWORD",
     )
 
     def draw(self, context: bpy.types.Context) -> None:
-        self.layout.prop(self, "backend")
+        layout, program = self.layout, local_backend()
+        draw_setup(layout, context, offer=True)
+        if program:
+            row = layout.split(factor=0.75)
+            row.label(text=program, icon="CONSOLE", translate=False)
+            row.operator("plenoprop.doctor")
+        for line in installer.lines:
+            paragraph(layout, context, line, "INFO")
+        layout.use_property_split = True
+        layout.prop(self, "backend")
+        layout.prop(self, "server", placeholder="Paste a pairing line")
 
 
-def find_backend() -> str:
-    chosen = bpy.path.abspath(bpy.context.preferences.addons[__package__].preferences.backend)
-    if program := os.environ.get("PLENOPROP_BACKEND") or chosen or shutil.which("plenoprop"):
-        return program
-    raise Refusal(
-        "No backend was found. Name its `plenoprop` program in the add-on's preferences, or in PLENOPROP_BACKEND."
-    )
+class Pumped:
+    """Timers never run headless."""
+
+    bl_options: ClassVar = {"INTERNAL"}
+
+    def finish(self: bpy.types.Operator) -> set[str]:
+        while bpy.app.background and installer.pump():
+            time.sleep(0.1)
+        if bpy.app.background and installer.problems:
+            self.report({"ERROR"}, installer.problems[0])
+        return {"FINISHED"}
+
+
+class SetUp(Pumped, bpy.types.Operator):
+    bl_idname, bl_label = "plenoprop.set_up", "Set Up Backend"
+    bl_description = "Download the libraries that suit this machine into a folder of the add-on's own"
+
+    def execute(self, context: bpy.types.Context) -> set[str]:
+        if bpy.app.online_access:
+            installer.start(installer.installing())
+        else:
+            installer.problems = [OFFLINE]
+        return self.finish()
+
+
+class Doctor(Pumped, bpy.types.Operator):
+    bl_idname, bl_label = "plenoprop.doctor", "Check"
+    bl_description = "Show the device that the backend runs on, and anything that is wrong with it"
+
+    def execute(self, context: bpy.types.Context) -> set[str]:
+        if not installer.steps:
+            installer.start(installer.examining(local_backend() or "plenoprop"))
+        return self.finish()
+
+
+class CancelSetup(bpy.types.Operator):
+    bl_idname, bl_label, bl_options = "plenoprop.cancel_setup", "Cancel", {"INTERNAL"}
+    bl_description = "Stop. What was downloaded is kept for the next try"
+
+    def execute(self, context: bpy.types.Context) -> set[str]:
+        installer.stop()
+        return {"FINISHED"}

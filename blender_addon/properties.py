@@ -2,28 +2,46 @@
 
 from dataclasses import Field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import bpy
 
+from plenoprop.protocol.client import NOT_PATHS, PATH_SETTINGS
 from plenoprop.protocol.errors import Refusal
-from plenoprop.protocol.settings import Settings
+from plenoprop.protocol.files import VIDEO_SUFFIXES, prop_name
+from plenoprop.protocol.settings import Checked, CutoutSettings, Settings
 
-from .running import folder_name
+from .placing import region_text
+
+Kind = TypeVar("Kind", bound=Checked)
 
 # Blender 4.5 and later mark a `//` path as unsupported unless the property says otherwise.
-FOLDER = {"subtype": "DIR_PATH"} | ({"options": {"PATH_SUPPORTS_BLEND_RELATIVE"}} if bpy.app.version >= (4, 5) else {})
+PATH = {"subtype": "FILE_PATH"} | ({"options": {"PATH_SUPPORTS_BLEND_RELATIVE"}} if bpy.app.version >= (4, 5) else {})
+LABELS = {"cpu": "CPU", "cuda": "CUDA", "opengl": "OpenGL", "directx": "DirectX", "lods": "Levels of Detail"}
+LABELS |= {"delight": "Remove Shading", "size_of": "Size Of", "holdout": "Hold Out", "memory": "Memory, GB"}
+QUALITIES = {
+    "draft": "A first look, in a few minutes on a laptop",
+    "standard": "Enough for most props",
+    "high": "The finest. It wants a graphics card",
+}
+
+
+def label(name: str) -> str:
+    return LABELS.get(name, name.replace("_", " ").title())
 
 
 def property_for(setting: Field[Any]) -> Any:
-    common = {"name": setting.name.title(), "description": setting.metadata["help"], "default": setting.default}
+    common = {"name": label(setting.name), "description": setting.metadata["help"], "default": setting.default}
     if choices := setting.metadata.get("choices"):
-        labels = {choice: choice.upper() if choice in ("cpu", "cuda") else choice.title() for choice in choices}
-        return bpy.props.EnumProperty(items=[(choice, label, "") for choice, label in labels.items()], **common)
+        return bpy.props.EnumProperty(
+            items=[(choice, label(choice), QUALITIES.get(choice, "")) for choice in choices], **common
+        )
     if limits := setting.metadata.get("limits"):
         kind = bpy.props.IntProperty if isinstance(setting.default, int) else bpy.props.FloatProperty
-        return kind(min=limits[0], max=limits[1], **common)
-    return bpy.props.StringProperty(**common)
+        return kind(min=limits[0], max=limits[1], **common, **({"unit": "LENGTH"} if setting.name == "size" else {}))
+    if setting.default is False:
+        return bpy.props.BoolProperty(**common)
+    return bpy.props.StringProperty(**common, **(PATH if setting.name in PATH_SETTINGS else {}))
 
 
 def resolved(written: str) -> Path:
@@ -34,20 +52,60 @@ def resolved(written: str) -> Path:
     return Path(bpy.path.abspath(written)).expanduser().resolve()
 
 
+def folder_name(capture: Path) -> str:
+    return f"{prop_name(capture)}_plenoprop"
+
+
+def taken(kind: type[Kind], group: bpy.types.PropertyGroup) -> Kind:
+    settings, paths = kind.taken_from(group), {}
+    for setting in (setting for setting in fields(kind) if setting.name in PATH_SETTINGS):
+        written = getattr(group, setting.name).strip() or setting.default
+        paths[setting.name] = written.lower() if written.lower() in NOT_PATHS else str(resolved(written))
+    return replace(settings, **paths)
+
+
+def forget_placement(group: "JobSettings", context: bpy.types.Context) -> None:
+    """They were measured on another prop."""
+    group.region_box, group.interrupted = None, False
+    for name in ("floor", "size", "size_of"):
+        group.property_unset(name)
+
+
 class JobSettings(bpy.types.PropertyGroup):
-    capture: bpy.props.StringProperty(name="Capture", description="A folder of photos, or a posed data set", **FOLDER)
-    out: bpy.props.StringProperty(
-        name="Output", description="The job's folder. Left blank, it is made beside the capture", **FOLDER
+    capture: bpy.props.StringProperty(
+        name="Capture", description="A folder of photos, a video, or a posed data set", update=forget_placement, **PATH
     )
+    out: bpy.props.StringProperty(
+        name="Output",
+        description="The job's folder. Left blank, it is made beside the capture",
+        **PATH | {"subtype": "DIR_PATH"},
+    )
+    region_box: bpy.props.PointerProperty(
+        name="Region", description="An object whose box, from -1 to 1, holds what to keep", type=bpy.types.Object
+    )
+    root: bpy.props.PointerProperty(
+        name="Scan", description="The parent of the last scan imported", type=bpy.types.Object
+    )
+    interrupted: bpy.props.BoolProperty(name="Interrupted", description="Whether the last job did not reach its end")
 
     def request(self) -> tuple[Path, Path, Settings]:
         if not self.capture.strip():
-            raise Refusal("No capture is chosen. Choose the folder that holds the photos.")
-        capture, settings = resolved(self.capture), Settings.taken_from(self)
-        masks = settings.masks.strip() or "auto"
-        masks = masks.lower() if masks.lower() in ("auto", "none") else str(resolved(masks))
-        out = resolved(self.out) if self.out.strip() else capture.parent / folder_name(capture)
-        return capture, out, replace(settings, masks=masks)
+            raise Refusal("No capture is chosen. Choose a folder of photos or a video, or drop one on the viewport.")
+        capture, settings = resolved(self.capture), taken(Settings, self)
+        if capture.is_file() and capture.suffix.lower() not in VIDEO_SUFFIXES:  # one photo stands for its folder
+            capture = capture.parent
+        beside = capture.parent if capture.name != "images" else capture.parent.parent
+        out = resolved(self.out) if self.out.strip() else beside / folder_name(capture)
+        return (
+            capture,
+            out,
+            replace(settings, region=region_text(self.region_box, self.root) if self.region_box else settings.region),
+        )
 
 
-JobSettings.__annotations__.update({setting.name: property_for(setting) for setting in fields(Settings)})
+class CutoutFields(bpy.types.PropertyGroup):
+    image: bpy.props.StringProperty(name="Image", description="A picture, or a folder of numbered frames", **PATH)
+
+
+for group, described in ((JobSettings, Settings), (CutoutFields, CutoutSettings)):
+    group.__annotations__.update({setting.name: property_for(setting) for setting in fields(described)})

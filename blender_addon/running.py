@@ -1,38 +1,48 @@
 """The one job that this Blender runs. A timer pumps it in a window, and a loop does headless."""
 
+import base64
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import bpy
+import bpy.utils.previews
 
 from plenoprop.protocol.errors import Refusal
-from plenoprop.protocol.events import Caution, Done, Ending, Listener, Note, Progress, Refused
+from plenoprop.protocol.events import Caution, Done, Ending, Listener, Note, Preview, Progress, Refused
 from plenoprop.protocol.session import Session
-from plenoprop.protocol.settings import Settings
+from plenoprop.protocol.settings import Checked, Settings
 
-from .importers import import_job, prop_name
 from .preferences import find_backend
 
-PUMP_SECONDS = 0.1
-
-
-def folder_name(capture: Path) -> str:
-    return f"{prop_name(capture)}_plenoprop"
+PUMP_SECONDS, MOVING_SECONDS = 0.1, 0.005  # the second while files go to or from a server
+Sequel = Callable[[Done], object]
 
 
 class Job:
     def __init__(self) -> None:
         self.session: Session | None = None
-        self.out = Path()
         self.progress: Progress | None = None
         self.remarks: list[Note | Caution] = []
         self.ending: Ending | None = None
+        self.sequel: Sequel = lambda done: None
+        self.previews: Any = None
+        self.out: Path | None = None  # the job folder, if it has one
         self.timer: Callable[[], float | None] = self.tick  # Blender knows a timer by this very object
 
-    def start(self, capture: Path, out: Path, settings: Settings) -> None:
+    def start(self, goal: str, source: Path, target: Path, settings: Checked, sequel: Sequel) -> None:
+        """`sequel` brings the result into the scene."""
         self.forget()
-        self.session, self.out = Session(find_backend(), capture, out, settings), out
+        backend, self.sequel = find_backend(isinstance(settings, Settings)), sequel
+        self.session = Session(backend, source, target, settings, goal, previews=not bpy.app.background)
+        self.out = target if isinstance(settings, Settings) else None
+
+    def show(self, preview: Preview, folder: Path) -> None:
+        (file := folder / "preview.jpg").write_bytes(base64.b64decode(preview.jpeg))
+        self.previews = bpy.utils.previews.new() if self.previews is None else self.previews
+        self.previews.clear()
+        self.previews.load("field", str(file), "IMAGE", True).image_size[:]  # asking for its size loads it now
 
     def pump(self, listener: Listener = lambda event: None) -> None:
         for event in self.session.pump() if self.session else []:
@@ -42,14 +52,27 @@ class Job:
                 self.close()
             elif isinstance(event, Progress):
                 self.progress = event
+            elif isinstance(event, Preview):
+                self.show(event, Path(bpy.app.tempdir))
             else:
                 self.remarks.append(event)
+
+    def conclude(self) -> None:
+        if isinstance(self.ending, Done):
+            try:
+                self.sequel(self.ending)
+            except Refusal as refusal:
+                self.ending = Refused(str(refusal))
+
+    def pause(self) -> float:
+        return MOVING_SECONDS if self.progress and self.progress.stage in ("upload", "download") else PUMP_SECONDS
 
     def wait(self, listener: Listener) -> Ending:
         try:
             while not self.ending:
-                time.sleep(PUMP_SECONDS)
+                time.sleep(self.pause())
                 self.pump(listener)
+            self.conclude()
             return self.ending
         finally:
             self.close()
@@ -61,24 +84,25 @@ class Job:
         self.pump()
         windows = bpy.context.window_manager.windows
         for area in (area for window in windows for area in window.screen.areas if area.type == "VIEW_3D"):
-            area.tag_redraw()
+            for region in (region for region in area.regions if region.type == "UI" or not self.session):
+                region.tag_redraw()
         if isinstance(self.ending, Done):
             with bpy.context.temp_override(window=windows[0]):  # a timer has no window, and the importers need one
-                try:
-                    import_job(self.out)
-                    bpy.ops.ed.undo_push(message="Import Prop")
-                except Refusal as refusal:
-                    self.ending = Refused(str(refusal))
-        return PUMP_SECONDS if self.session else None
+                self.conclude()
+                bpy.ops.ed.undo_push(message="Plenoprop")
+        return self.pause() if self.session else None
 
     def close(self) -> None:
         if self.session:
             self.session.close()
-        self.session = self.progress = None
+        if self.previews is not None:
+            bpy.utils.previews.remove(self.previews)
+        self.session = self.progress = self.previews = None
 
     def forget(self) -> None:
+        """A job on a paired server runs on there, and the same job started again picks it up."""
         self.close()
-        self.remarks, self.ending = [], None
+        self.remarks, self.ending, self.out = [], None, None
         if bpy.app.timers.is_registered(self.timer):
             bpy.app.timers.unregister(self.timer)
 

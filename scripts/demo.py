@@ -12,7 +12,7 @@ if __name__ == "__main__":
     parser.add_argument("-o", "--out", type=Path, default=ROOT / "out" / "demo")
     out = parser.parse_args().out.resolve()
     set_up_backend()
-    python, blender = set_up_blender(), program(BLENDER, "python")
+    python, blender = set_up_blender()[1], program(BLENDER, "python")
     with tempfile.TemporaryDirectory() as profile:  # the user's own Blender settings are left alone
         run(program(BACKEND, "python"), "scripts/build_addon.py", "-o", profile, "--platform", HERE, "--python", python)
         words = [ROOT / "examples" / "toadstool", "--quality", "draft", "-o", out / "job"]

@@ -14,7 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BACKEND, BLENDER = ROOT / ".venv", ROOT / ".venv-blender"
 TORCH = "2.13.0"
-BPY = {"3.11": "bpy==4.5.*", "3.13": "bpy==5.2.*"}  # each release of bpy suits one Python
+BPY = {"4.2": "3.11", "4.5": "3.11", "5.0": "3.11", "5.2": "3.13"}  # each release of bpy suits one Python
 
 
 def program(environment: Path, name: str) -> Path:
@@ -72,26 +72,27 @@ def set_up_backend(*extras: str) -> None:
         stamp.write_text(recipe)
 
 
-def set_up_blender() -> str:
-    """Returns the environment's version of Python. bpy pins an old NumPy, so it cannot share the backend's."""
-    stamp, own = BLENDER / "installed", f"{sys.version_info.major}.{sys.version_info.minor}"
-    python = own if own in BPY else "3.11"
+def set_up_blender(series: str = "") -> tuple[Path, str]:
+    """Returns the environment, and its version of Python. bpy pins an old NumPy, so it cannot share the backend's."""
+    own, folder = f"{sys.version_info.major}.{sys.version_info.minor}", BLENDER.with_name(BLENDER.name + series)
+    stamp, series = folder / "installed", series or ("5.2" if own == "3.13" else "4.5")
+    python = BPY[series]
     current, recipe = is_current(stamp)
     if not current or stamp.with_name("python").read_text() != python:
-        print(f"Installing Blender's module into {BLENDER}", flush=True)
+        print(f"Installing Blender's module into {folder}", flush=True)
         if python == own:
-            venv.create(BLENDER, with_pip=True, clear=True, symlinks=os.name != "nt")
+            venv.create(folder, with_pip=True, clear=True, symlinks=os.name != "nt")
         else:
-            uv("venv", "--clear", "--seed", "--python", python, BLENDER)
-        run(*pip(BLENDER, BPY[python]))
-        trial = subprocess.run([program(BLENDER, "python"), "-c", "import bpy"], capture_output=True, text=True)
+            uv("venv", "--clear", "--seed", "--python", python, folder)
+        run(*pip(folder, f"bpy=={series}.*"))
+        trial = subprocess.run([program(folder, "python"), "-c", "import bpy"], capture_output=True, text=True)
         if trial.returncode:
             sys.exit(
                 f"{trial.stderr}\nBlender's module does not load. docs/install.md lists the libraries that it needs."
             )
         stamp.with_name("python").write_text(python)
         stamp.write_text(recipe)
-    return python
+    return folder, python
 
 
 if __name__ == "__main__":

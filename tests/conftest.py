@@ -7,7 +7,7 @@ import torch
 import synthetic
 from plenoprop_kernels.cpu.driver import Cpu
 from plenoprop_kernels.device import open_device
-from programs import plenoprop, snapshot
+from programs import TINY, options, plenoprop, snapshot
 
 
 @pytest.fixture(scope="session")
@@ -42,11 +42,30 @@ def job(photos, tmp_path_factory):
     """One whole run from the photos alone, which many tests read and none changes."""
     out, before = tmp_path_factory.mktemp("job") / "out", snapshot(photos.folder)
     settings = {"quality": "draft", "holdout": 9, "triangles": 3000}
-    options = [f"--{name}={value}" for name, value in settings.items()]
-    log = plenoprop("reconstruct", photos.folder, "-o", out, *options).stderr
-    return SimpleNamespace(out=out, settings=settings, options=options, log=log, capture_before=before)
+    log = plenoprop("reconstruct", photos.folder, "-o", out, *options(settings)).stderr
+    return SimpleNamespace(out=out, settings=settings, options=options(settings), log=log, capture_before=before)
 
 
 @pytest.fixture
 def job_copy(job, tmp_path):
     return shutil.copytree(job.out, tmp_path / "out")
+
+
+@pytest.fixture(scope="session")
+def tiny_set(tmp_path_factory):
+    """The quickest capture that still gives a prop."""
+    synthetic.write_nerf_synthetic(
+        folder := tmp_path_factory.mktemp("tiny") / "tiny", 18, synthetic.LENS.resized(120, 90)
+    )
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_job(tiny_set, tmp_path_factory):
+    plenoprop("reconstruct", tiny_set, "-o", out := tmp_path_factory.mktemp("tiny-job") / "out", *options(TINY))
+    return out
+
+
+@pytest.fixture
+def tiny_copy(tiny_job, tmp_path):
+    return shutil.copytree(tiny_job, tmp_path / "tiny-out")

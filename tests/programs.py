@@ -7,6 +7,9 @@ from pathlib import Path
 
 import psutil
 
+from plenoprop.capture.read import read_capture
+
+TINY = {"quality": "draft", "seconds": 2, "triangles": 1000}
 ROOT = Path(__file__).resolve().parent.parent
 PLENOPROP = str(Path(sys.executable).with_name("plenoprop"))
 EXAMPLE = ROOT / "examples" / "toadstool"
@@ -17,6 +20,14 @@ def plenoprop(*words, status=0):
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def options(settings):
+    return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+
+
+def cameras_in(out):
+    return {Path(name).name: camera for name, camera in read_capture(out).solve.cameras.items()}
 
 
 def until(condition, seconds=120):

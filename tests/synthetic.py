@@ -53,7 +53,7 @@ def depth(camera):
     return (reach_prop(camera.position, rays) * (rays @ camera.pose[:3, 2])).reshape(camera.lens.height, -1)
 
 
-def trace(camera, turn=0.0):
+def trace(camera, turn=0.0, plain=False):
     """Colours, and whether each pixel shows the prop. `turn` spins the prop alone, as a turntable does."""
     lens, spin, rays = camera.lens, Rotation.from_euler("z", turn).as_matrix(), rays_of(camera)
     eye, turned = camera.position @ spin, rays @ spin
@@ -61,6 +61,7 @@ def trace(camera, turn=0.0):
     hit, ground = np.isfinite(prop), ~np.isfinite(prop) & (floor < 7)
     colours = np.full(rays.shape, [0.6, 0.7, 0.8])
     colours[hit] = paint(eye + prop[hit, None] * turned[hit]) * [1.1, 0.8, 0.6]
+    ground &= not plain
     colours[ground] = paint(0.45 * (camera.position + floor[ground, None] * rays[ground]) + 1.7)
     return colours.reshape(lens.height, lens.width, 3), hit.reshape(lens.height, lens.width)
 

@@ -7,6 +7,7 @@ import contextlib
 import os
 import pickle
 import pkgutil
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,8 +19,10 @@ from typing import Any
 
 import psutil
 
-from .protocol.errors import JobError, Refusal
+from .protocol.errors import JobError, Refusal, explained
 from .protocol.events import Listener
+
+heard: set[str] = set()  # in a child: the words that its parent has told it
 
 
 @dataclass
@@ -28,18 +31,26 @@ class Outcome:
     error: Exception | None = None
 
 
+class Lost(JobError):
+    """A process ended without a word."""
+
+
 class Child:
     """Calls `module:function` with the arguments and a listener. It ends when its parent does."""
 
-    def __init__(self, function: str, *arguments: Any) -> None:
+    def __init__(self, function: str, *arguments: Any, variables: dict[str, str] | None = None) -> None:
         # Whatever the child leaves in its temporary folder goes, even if it is killed.
         self.scratch = tempfile.TemporaryDirectory(prefix="plenoprop-", ignore_cleanup_errors=True)
         command = [sys.executable, "-P", "-c", f"import {__name__}; {__name__}.main()"]
-        environment = {**os.environ, "TMPDIR": self.scratch.name}
+        environment = {**os.environ, **(variables or {}), "TMPDIR": self.scratch.name}
         self.process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
-        self.function = function
-        pickle.dump((function, arguments), self.process.stdin)
-        self.process.stdin.flush()
+        self.tell((function, arguments))
+
+    def tell(self, message: Any) -> None:
+        """After the call itself, each message is a word that joins the child's `heard`."""
+        with contextlib.suppress(BrokenPipeError):  # `messages` reports its end
+            self.process.stdin.write(pickle.dumps(message))
+            self.process.stdin.flush()
 
     def messages(self) -> Iterator[Any]:
         """Its events, then its Outcome."""
@@ -50,7 +61,7 @@ class Child:
                     message = pickle.load(pipe)
                 except (EOFError, pickle.UnpicklingError):
                     cause = f"stopped with status {self.process.wait()}, perhaps for want of memory"
-                    message = Outcome(error=JobError(f"The process that ran {self.function} {cause}."))
+                    message = Outcome(error=Lost(f"The job's process {cause}. Run the job again to resume it."))
                 yield message
 
     def stop(self) -> None:
@@ -60,12 +71,13 @@ class Child:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     process.kill()
         self.process.wait()
-        self.process.stdin.close()
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.close()
         self.scratch.cleanup()
 
 
-def call(function: str, *arguments: Any, listener: Listener) -> Any:
-    child = Child(function, *arguments)
+def call(function: str, *arguments: Any, listener: Listener, variables: dict[str, str] | None = None) -> Any:
+    child = Child(function, *arguments, variables=variables)
     try:
         for message in child.messages():
             if not isinstance(message, Outcome):
@@ -88,9 +100,13 @@ def main() -> None:
             pipe.flush()
 
     def outlive_nobody() -> None:
-        os.read(0, 1)
+        with contextlib.suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                heard.add(pickle.load(sys.stdin.buffer))
+        shutil.rmtree(scratch, ignore_errors=True)
         os._exit(1)
 
+    scratch = os.environ["TMPDIR"]
     function, arguments = pickle.load(sys.stdin.buffer)
     threading.Thread(target=outlive_nobody, daemon=True).start()
     try:
@@ -99,6 +115,9 @@ def main() -> None:
         send(Outcome(error=error))
     except (KeyboardInterrupt, BrokenPipeError):
         pass  # the parent has heard the same, or is gone
+    except OSError as error:
+        send(Outcome(error=JobError(explained(error))))
     except Exception as error:
         traceback.print_exc()
         send(Outcome(error=JobError(f"{type(error).__name__}: {error}")))
+    os._exit(0)  # a normal exit would wait on the thread that reads from the parent

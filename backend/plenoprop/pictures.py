@@ -1,12 +1,22 @@
 """Between bytes and colours from 0 to 1, and how close two pictures are."""
 
+import base64
+import io
+
 import numpy as np
+from PIL import Image
 
 from .geometry import Array
 
 
 def as_bytes(values: Array) -> Array:
     return (values.clip(0, 1) * 255 + 0.5).astype(np.uint8)
+
+
+def as_jpeg_text(picture: Array) -> str:
+    """In base 64."""
+    Image.fromarray(picture).save(data := io.BytesIO(), "JPEG", quality=88)
+    return base64.b64encode(data.getvalue()).decode()
 
 
 def on_white(picture: Array) -> Array:

@@ -1,67 +1,137 @@
 """A job folder's public files as Blender objects, in one collection under one parent."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import bpy
+from mathutils import Matrix
 
 from plenoprop.protocol import files
 from plenoprop.protocol.errors import Refusal
+from plenoprop.protocol.folder import Folder
 
-from .cameras import import_cameras, look_through
-from .points import import_points
-from .prop import import_prop
+from ..placing import carry, flat, in_scan
+from . import ledger
+from .cameras import LABEL, import_cameras, look_through
+from .gaps import draw_gaps
+from .ledger import ROLE
+from .points import import_ply, import_points
+from .prop import import_asset
 
-KINDS = ("objects", "collections", "cameras", "meshes", "materials", "images", "node_groups")
-
-
-def prop_name(capture: Path) -> str:
-    return capture.parent.name if capture.name == "images" else capture.name
+KINDS = ("objects", "collections", "cameras", "curves", "meshes", "materials", "images", "node_groups")
+FOLDER, FRAME, SOLVE, VERDICT, FLOOR = (
+    f"plenoprop_{name}" for name in ("folder", "frame", "solve", "verdict", "floor")
+)
+SHOWN = ("camera", "gap", "prop")  # and the sparse cloud, until there is a prop
 
 
 def everything() -> set[bpy.types.ID]:
     return {block for kind in KINDS for block in getattr(bpy.data, kind)}
 
 
-def import_job(folder: Path) -> list[bpy.types.Object]:
-    """Returns the textured meshes. If anything fails, the scene is left as it was."""
-    if not (folder / files.REPORT).is_file():
-        raise Refusal(f"{folder} holds no finished job. Choose the output folder of one.")
-    before = everything()
-    try:
-        return assemble(folder)
-    except (OSError, RuntimeError, ValueError, KeyError) as error:
-        bpy.data.batch_remove(everything() - before)
-        raise Refusal(f"{folder} could not be imported ({error}). Run its job again.") from error
-
-
-def assemble(folder: Path) -> list[bpy.types.Object]:
+@contextmanager
+def all_or_nothing(source: Path) -> Iterator[None]:
     if bpy.context.mode != "OBJECT":
         bpy.ops.object.mode_set(mode="OBJECT")
-    scene, report = bpy.context.scene, json.loads((folder / files.REPORT).read_bytes())
-    name = prop_name(Path(report["capture"]))
-    cameras = import_cameras(folder / files.CAMERAS)
-    size = min(camera.location.length for camera in cameras)
-    clouds = (
-        [import_points(folder / files.POINTS, f"{name} points", size)] if report["stages"]["poses"]["points"] else []
-    )
-    props = import_prop(folder / files.PROP, f"{name} prop") if files.PROP in report["files"] else []
+    before = everything()
+    try:
+        yield
+    except (OSError, RuntimeError, ValueError, KeyError, IndexError) as error:
+        bpy.data.batch_remove(everything() - before)
+        raise Refusal(f"{source} could not be imported ({str(error).strip()}). Run its job again.") from error
 
+
+def with_role(root: bpy.types.Object, role: str) -> list[bpy.types.Object]:
+    return sorted((member for member in root.children if member.get(ROLE) == role), key=lambda member: member.name)
+
+
+def read_parts(folder: Path, report: dict[str, Any]) -> dict[str, list[bpy.types.Object]]:
+    """New objects, by their roles."""
+    cameras = import_cameras(folder)
+    reach = min(camera.location.length for camera in cameras)
+    parts = {"camera": cameras, "gap": draw_gaps(cameras, report.get("coverage", {}))}
+    if report["stages"]["poses"]["points"]:
+        parts["points"] = [import_points(folder / files.POINTS, reach)]
+    if files.PROP in report["files"]:
+        parts |= {
+            "dense cloud": [import_points(folder / files.DENSE, reach / 2)],
+            "surface": [import_ply(folder / files.SURFACE)],
+        }
+        parts |= import_asset(folder, report["files"])
+    return parts
+
+
+def find_root(scene: bpy.types.Scene, folder: Path, name: str) -> bpy.types.Object:
+    """That of the job's earlier import, if it is still in the scene."""
+    if found := next((member for member in scene.objects if member.get(FOLDER) == str(folder)), None):
+        return found
     root, collection = bpy.data.objects.new(name, None), bpy.data.collections.new(name)
-    root.empty_display_size = size / 4
-    camera_collection = bpy.data.collections.new(f"{name} cameras")
+    root[FOLDER], root.empty_display_size = str(folder), 0.3
     collection.objects.link(root)
-    collection.children.link(camera_collection)
     scene.collection.children.link(collection)
-    for member in (*cameras, *clouds, *props):
+    return root
+
+
+def take_frame(scene: bpy.types.Scene, root: bpy.types.Object, report: dict[str, Any]) -> None:
+    """A parent that was moved to set the floor has done its work. A region box stays on its part of the scan."""
+    frame, box = Matrix(report.get("world_from_solve", Matrix())), scene.plenoprop.region_box
+    before, floor = box and in_scan(box, root), report.get("settings", {}).get("floor", "")
+    if floor and root.get(FLOOR) != floor and FRAME in root:
+        standing = {member: member.matrix_world.copy() for member in root.children if ledger.MARK not in member}
+        root.matrix_world = Matrix()
+        for member, matrix in standing.items():
+            member.matrix_world = matrix
+    if box and scene.plenoprop.root == root and root.get(SOLVE) == report.get("solve_key"):
+        carry(box, root, before, frame @ Matrix([root[FRAME][row : row + 4] for row in range(0, 16, 4)]).inverted())
+    root[FRAME], root[SOLVE], root[FLOOR] = flat(frame), report.get("solve_key", ""), floor
+    root[VERDICT] = json.dumps(
+        {name: report.get(name, []) for name in ("summary", "advice", "cautions", "rejected_photos")}
+    )
+
+
+def settle(root: bpy.types.Object, role: str, members: list[bpy.types.Object], name: str, shown: bool) -> None:
+    collection = root.users_collection[0]
+    if role == "camera":
+        if not (inner := next((child for child in collection.children if child.get(ROLE) == role), None)):
+            collection.children.link(inner := bpy.data.collections.new(f"{name} cameras"))
+        collection, inner[ROLE] = inner, role
+    for number, member in enumerate(members, 1):
         for previous in member.users_collection:
             previous.objects.unlink(member)
-        (camera_collection if member.type == "CAMERA" else collection).objects.link(member)
-        member.parent = root
-    if not scene.camera:
-        look_through(scene, cameras[0])
+        collection.objects.link(member)
+        member.name = member.data.name = member.get(LABEL) or f"{name} {role}{number if role == 'LOD' else ''}"
+        member.parent, member[ROLE], member.hide_render = root, role, not shown or role == "gap"
+
+
+def import_job(folder: Path) -> bpy.types.Object:
+    """Returns the scan's parent. An earlier import of the job is replaced, less what the artist has touched."""
+    if not Folder(folder).is_finished():
+        raise Refusal(f"{folder} holds no finished job. Choose the output folder of one.")
+    scene, report = bpy.context.scene, Folder(folder).report()
+    with all_or_nothing(folder):
+        name, parts = files.prop_name(Path(report["capture"])), read_parts(folder, report)
+    root = find_root(scene, folder, name)
+    old = ledger.untouched(root)
+    for member in set(root.children) - old:
+        member.pop(ledger.MARK, None)
+        member.pop(ROLE, None)  # it is the artist's from now on
+    looking = scene.camera.get(LABEL) if scene.camera in old else None
+    ledger.remove(old)
+    take_frame(scene, root, report)
+    shown = (*SHOWN, *([] if "prop" in parts else ["points"]))
+    for role, members in parts.items():
+        settle(root, role, members, name, role in shown)
     bpy.context.view_layer.update()
-    for prop in props:
-        prop.select_set(True)
-        bpy.context.view_layer.objects.active = prop
-    return props
+    for role, member in ((role, member) for role, members in parts.items() for member in members):
+        if member.name in bpy.context.view_layer.objects:  # its collection may be excluded
+            member.select_set(role == "prop")
+            member.hide_set(role not in shown)
+            bpy.context.view_layer.objects.active = member if role == "prop" else bpy.context.view_layer.objects.active
+    if not scene.camera:
+        look_through(scene, next((own for own in parts["camera"] if own[LABEL] == looking), parts["camera"][0]))
+    ledger.stamp(member for members in parts.values() for member in members)
+    scene.plenoprop.root = root
+    return root

@@ -7,10 +7,12 @@ from typing import Any
 import bpy
 from mathutils import Matrix
 
-SIZE, ASPECT = "plenoprop_size", "plenoprop_pixel_aspect"
+from plenoprop.protocol import files
+
+SIZE, ASPECT, LABEL = "plenoprop_size", "plenoprop_pixel_aspect", "plenoprop_label"
 
 
-def make_camera(frame: dict[str, Any]) -> bpy.types.Object:
+def make_camera(frame: dict[str, Any], photo: Path) -> bpy.types.Object:
     width, height, fx, fy = frame["w"], frame["h"], frame["fl_x"], frame["fl_y"]
     lens = bpy.data.cameras.new(frame["label"])
     lens.sensor_fit, lens.lens = "HORIZONTAL", fx * lens.sensor_width / width
@@ -20,11 +22,17 @@ def make_camera(frame: dict[str, Any]) -> bpy.types.Object:
     camera.matrix_world = Matrix(frame["transform_matrix"])
     distance = camera.location.length
     lens.display_size, lens.clip_start, lens.clip_end = 0.07 * distance, 0.01 * distance, 1000 * distance
+    camera[LABEL] = frame["label"]
+    if photo.is_file():
+        background, lens.show_background_images = lens.background_images.new(), True
+        background.image, background.frame_method, background.alpha = bpy.data.images.load(str(photo)), "STRETCH", 0.7
+        background.image.pack()  # a later run replaces the file
     return camera
 
 
-def import_cameras(path: Path) -> list[bpy.types.Object]:
-    return [make_camera(frame) for frame in json.loads(path.read_bytes())["frames"]]
+def import_cameras(folder: Path) -> list[bpy.types.Object]:
+    frames, photos = json.loads((folder / files.CAMERAS).read_bytes())["frames"], folder / files.EXTRAS / "undistorted"
+    return [make_camera(frame, photos / f"{Path(frame['label']).name}.jpg") for frame in frames]
 
 
 def is_photo_camera(candidate: bpy.types.Object | None) -> bool:

@@ -1,4 +1,4 @@
-"""The sparse cloud, as vertices that geometry nodes turn into coloured points."""
+"""PLY files: the full surface, and clouds as vertices that geometry nodes turn into coloured points."""
 
 from pathlib import Path
 
@@ -32,12 +32,16 @@ def point_nodes(radius: float, material: bpy.types.Material) -> bpy.types.NodeTr
     return tree
 
 
-def import_points(path: Path, name: str, camera_distance: float) -> bpy.types.Object:
+def import_ply(path: Path) -> bpy.types.Object:
     before = set(bpy.data.objects)
     bpy.ops.wm.ply_import(filepath=str(path), forward_axis="Y", up_axis="Z")
-    (cloud,) = set(bpy.data.objects) - before
-    cloud.name = cloud.data.name = name
-    cloud.select_set(False)
+    (member,) = set(bpy.data.objects) - before
+    member.data.shade_smooth()
+    return member
+
+
+def import_points(path: Path, camera_distance: float) -> bpy.types.Object:
+    cloud = import_ply(path)
     material = point_material(cloud.data.color_attributes[0].name)
     cloud.modifiers.new("Points", "NODES").node_group = point_nodes(RADIUS * camera_distance, material)
     return cloud

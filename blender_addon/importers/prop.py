@@ -1,16 +1,29 @@
-"""The textured mesh, by Blender's own glTF importer, which packs the texture into the .blend file."""
+"""Textured meshes, by Blender's own glTF importer, which wires their materials and packs their maps into the .blend."""
 
 from pathlib import Path
 
 import bpy
 
+from plenoprop.protocol import files
 
-def import_prop(path: Path, name: str) -> list[bpy.types.Object]:
+
+def import_glb(path: Path) -> list[bpy.types.Object]:
+    """Its meshes, by name."""
     before = set(bpy.data.objects)
     bpy.ops.import_scene.gltf(filepath=str(path), merge_vertices=True, loglevel=30)
     arrived = set(bpy.data.objects) - before
-    meshes = [member for member in arrived if member.type == "MESH"]
+    meshes = sorted((member for member in arrived if member.type == "MESH"), key=lambda member: member.name)
     bpy.data.batch_remove(arrived.difference(meshes))
-    for mesh in meshes:
-        mesh.name = mesh.data.name = name
     return meshes
+
+
+def import_asset(folder: Path, names: list[str]) -> dict[str, list[bpy.types.Object]]:
+    levels = import_glb(folder / (files.LODS if files.LODS in names else files.PROP))
+    parts = {
+        "prop": [levels[0]],
+        "LOD": levels[1:],
+        "collision": import_glb(folder / files.COLLISION) if files.COLLISION in names else [],
+    }
+    for hull in parts["collision"]:
+        hull.display_type = "WIRE"
+    return parts

@@ -73,7 +73,7 @@ class Sample:
 
     POINT, PLACE, WEIGHT, ALPHA, LIGHT, COLOUR, PUSH = 0, 3, 4, 5, 6, 7, 10
     SHARE = 11  # how many samples it stands for
-    SLOPE = 12  # of its optical thickness against raw density
+    SLOPE = 12  # of its optical thickness, against raw density
     COLUMNS = 13
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import huber_loss, softplus
+from torch.nn.functional import softplus
 
 from .layout import (
     APART,
@@ -187,12 +187,18 @@ def total_variation(grid: Grid, variation: Variation) -> Tensor:
     return total
 
 
-def shape_priors(grid: Grid, sculpting: Sculpting) -> Tensor:
-    """A signed distance has a unit gradient, and bends little, except at creases."""
-    distance = grid.density.view(shape_of(grid)) / -float(sculpting.sharpness)
+def shape_push(grid: Grid, sculpting: Sculpting) -> Tensor:
+    """What the priors ask of each voxel near the surface of a signed distance, as a gradient.
+
+    The eikonal term holds its slope at 1. Curvature spreads from voxel to voxel as heat does, and only so fast across
+    a crease: unlike a penalty on curvature, that leaves balls and tubes as thick as they are.
+    """
+    distance = (grid.density.view(shape_of(grid)) / -float(sculpting.sharpness)).requires_grad_()
     near = (grid.links.view(shape_of(grid)) > 0) & (distance.abs() < float(sculpting.reach))
-    before, after = (torch.stack([distance.roll(way, axis)[near] for axis in range(3)]) for way in (1, -1))
-    eikonal = (((after - before).norm(dim=0) / 2 - 1) ** 2).sum() / 2
-    bend = (before + after).sum(0) - 6 * distance[near]
-    bending = huber_loss(bend, torch.zeros_like(bend), "sum", float(sculpting.crease))
-    return float(sculpting.eikonal) * eikonal + float(sculpting.smoothness) * bending
+    near &= torch.arange(near.shape[2], device=near.device) >= float(sculpting.ground)
+    before, after = (torch.stack([distance.roll(way, axis) for axis in range(3)]) for way in (1, -1))
+    (eikonal,) = torch.autograd.grad((((after - before)[:, near].norm(dim=0) / 2 - 1) ** 2).sum() / 2, distance)
+    bend, crease = ((before + after).sum(0) - 6 * distance).detach(), float(sculpting.crease)
+    sides = itertools.product((1, -1), range(3))
+    spill = sum((bend.roll(*side) - bend).clamp(-crease, crease) * near.roll(*side) for side in sides)
+    return (float(sculpting.eikonal) * eikonal + float(sculpting.smoothness) * spill) * near

@@ -62,16 +62,16 @@ def test_fused_depth_crosses_zero_on_the_surface(device):
         ball.vertex_normals[ball.vertex_normals[:, 2] > 0],
     )
     for radius, sign in ((0.5, 1), (0.306, 1), (0.294, -1), (0.1, -1)):
-        distances, framed = fuse(device, views, np.float32(radius * outward + [0, 0, 0.45]), 0.02)
-        assert (np.sign(distances) == sign).all()
-        assert (framed == 1).all()
+        votes = fuse(device, views, np.float32(radius * outward + [0, 0, 0.45]), 0.02)
+        assert (np.sign(votes.distances()) == sign).all()
+        assert (votes.seen + votes.hidden == 24).all()
 
 
 def test_a_point_behind_or_far_beside_a_camera_is_not_seen(device):
     camera = Camera(replace(BENT, k1=-0.3, k2=0, k3=0), np.eye(4))  # folds back to the centre at a radius of 1.8
     views = make_views(device, [camera], [torch.ones(50, 70)], torch.float32)
     points = transform(camera.pose, np.array([[0, 0, 1], [0, 0, -1], [1.8, 0, 1]])).astype(np.float32)
-    assert fuse(device, views, points, 0.1)[1].tolist() == [1, 0, 0]
+    assert fuse(device, views, points, 0.1).seen.tolist() == [1, 0, 0]
 
 
 def test_a_close_up_is_not_clipped_inside_the_props_sphere():

@@ -6,7 +6,7 @@ import pytest
 import plenoprop
 from plenoprop import Refusal, Settings
 from plenoprop.pipeline.folder import JobFolder
-from programs import snapshot
+from programs import TINY, snapshot
 
 
 def reused(report):
@@ -15,14 +15,39 @@ def reused(report):
 
 def test_only_what_a_setting_changes_runs_again(job, job_copy, photos):
     report = plenoprop.reconstruct(photos.folder, job_copy, Settings(**job.settings | {"triangles": 500}))
-    assert reused(report) == ["poses", "field", "surface"]
+    assert reused(report) == ["photos", "poses", "field", "surface"]
     assert 450 < report["stages"]["asset"]["triangles"] <= 500
+
+
+def test_a_stage_that_runs_again_takes_the_later_ones_with_it(tiny_set, tiny_copy):
+    (tiny_copy / "stages" / "field.npz").unlink()
+    assert reused(plenoprop.reconstruct(tiny_set, tiny_copy, Settings(**TINY))) == ["photos", "poses"]
+
+
+def test_a_changed_mask_runs_everything_again(tiny_set, tmp_path):
+    masks = shutil.copytree(tiny_set, tmp_path / "masks")
+    settings = Settings(masks=str(masks))
+    plenoprop.solve_poses(tiny_set, tmp_path / "out", settings)
+    assert reused(plenoprop.solve_poses(tiny_set, tmp_path / "out", settings)) == ["photos", "poses"]
+    shutil.copy(masks / "train" / "r_1.png", masks / "train" / "r_0.png")
+    assert reused(plenoprop.solve_poses(tiny_set, tmp_path / "out", settings)) == []
+
+
+def test_a_file_that_the_user_added_is_neither_replaced_nor_removed(tiny_set, tiny_copy):
+    (tiny_copy / "export").mkdir()
+    (tiny_copy / "export" / "prop.obj").write_text("mine")
+    with pytest.raises(Refusal, match=r"prop\.obj that Plenoprop did not make"):
+        plenoprop.reconstruct(tiny_set, tiny_copy, Settings(**TINY, formats="obj"))
+    plenoprop.reconstruct(tiny_set, tiny_copy, Settings(**TINY, formats="stl"))
+    plenoprop.reconstruct(tiny_set, tiny_copy, Settings(**TINY))
+    assert [path.read_text() for path in (tiny_copy / "export").iterdir()] == ["mine"]
 
 
 def test_a_damaged_stage_runs_again(job, job_copy, photos):
     stored = job_copy / "stages" / "asset.npz"
     stored.write_bytes(stored.read_bytes()[:5000])
     assert reused(plenoprop.reconstruct(photos.folder, job_copy, Settings(**job.settings))) == [
+        "photos",
         "poses",
         "field",
         "surface",
@@ -49,7 +74,7 @@ def test_other_photos_leave_nothing_stale(job_copy, photos, tmp_path):
 def test_a_time_budget_sets_the_steps(posed_set, tmp_path):
     report = plenoprop.train_field(posed_set, tmp_path, Settings(quality="draft", seconds=0.01))
     assert report["stages"]["field"]["steps"] < 300
-    assert report["files"] == ["transforms.json", "points.ply", "report.json"]
+    assert report["files"] == ["points.ply", "report.html", "report.json", "transforms.json"]
 
 
 def test_other_peoples_files_are_not_overwritten(posed_set, tmp_path):

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,11 +25,15 @@ def test_a_missing_folder(tmp_path):
     assert f"{tmp_path / 'nowhere'} does not exist. Give the folder" in refusal(tmp_path / "nowhere")
 
 
+def test_a_lone_photo(photos, tmp_path):
+    assert "not a folder or a video" in refusal(Path(shutil.copy(photos.folder / "00.jpg", tmp_path)))
+
+
 def test_an_empty_folder(tmp_path):
     (tmp_path / "empty").mkdir()
     assert "empty: it holds no photos. Put the photos" in refusal(tmp_path / "empty")
-    (tmp_path / "empty" / "clip.MOV").touch()
-    assert "no photos, only .mov files" in refusal(tmp_path / "empty")
+    (tmp_path / "empty" / "notes.TXT").touch()
+    assert "no photos, only .txt files" in refusal(tmp_path / "empty")
 
 
 def test_too_few_photos(photos, tmp_path):
@@ -46,35 +51,18 @@ def test_photos_that_share_nothing(tmp_path, contrast):
     assert "Walk round" in message
 
 
-@pytest.fixture(scope="module")
-def turntable(tmp_path_factory):
-    folder, cameras = tmp_path_factory.mktemp("turntable"), synthetic.ring(36)
-    for number in range(32):
-        height = number % 2
-        colours, covered = synthetic.trace(cameras[height], turn=number * np.pi / 16)
-        synthetic.save(folder / "photos" / f"{height}_{number:02}.jpg", colours)
-        synthetic.save(folder / "outlines" / f"{height}_{number:02}.png", covered)
-    return folder
-
-
-def test_a_turntable_is_refused_and_not_solved_wrongly(turntable):
-    assert "turntable" in refusal(turntable / "photos")
-
-
-def test_a_turntable_is_solved_with_masks(turntable, tmp_path):
-    plenoprop("poses", turntable / "photos", "-o", tmp_path, "--masks", turntable / "outlines")
-    poses = np.load(tmp_path / "stages" / "poses.npz")["poses"]
-    assert len(poses) == 32
-    assert (poses[:, :3, 2] @ poses[0, :3, 2]).min() < -0.6  # some look back at the first
-
-
-def test_a_cut_off_photo_is_named(photos, tmp_path):
-    capture = shutil.copytree(photos.folder, tmp_path / "photos")
-    (capture / "01.jpg").write_bytes((capture / "01.jpg").read_bytes()[:9000])
-    assert "01.jpg cannot be read" in refusal(capture)
-
-
-@pytest.mark.parametrize("option", ["--triangles=3", "--holdout=1", "--seconds=nan", "--masks=nowhere"])
+@pytest.mark.parametrize(
+    "option",
+    [
+        "--triangles=3",
+        "--holdout=1",
+        "--seconds=nan",
+        "--masks=nowhere",
+        "--region=1,2,3",
+        "--formats=fbx",
+        "--floor=1,2",
+    ],
+)
 def test_impossible_settings(photos, option):
     assert option[2:].split("=")[0] in refusal(photos.folder, option)
 

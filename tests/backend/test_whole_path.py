@@ -1,7 +1,6 @@
 """From photos to the public files, against the synthetic scene's truth."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,17 +11,11 @@ from scipy.spatial.transform import Rotation
 import plenoprop
 import synthetic
 from plenoprop.asset.casting import Caster
-from plenoprop.capture.read import read_capture
-from plenoprop.geometry import scale_of, transform
+from plenoprop.geometry import GLTF_FROM_WORLD, scale_of, transform
 from plenoprop.pictures import on_white, psnr
-from plenoprop.pipeline.export import GLTF_FROM_WORLD
 from plenoprop.protocol.events import Progress
+from programs import cameras_in, snapshot
 from programs import plenoprop as run
-from programs import snapshot
-
-
-def cameras_in(out):
-    return {Path(name).name: camera for name, camera in read_capture(out).solve.cameras.items()}
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +85,7 @@ def test_exposure_is_fitted_for_training_photos_alone(job, photos):
 def test_the_report_and_the_progress(job):
     report = json.loads((job.out / "report.json").read_text())
     assert report["verdict"] == "done"
-    assert list(report["stages"]) == ["poses", "field", "surface", "asset"]
+    assert list(report["stages"]) == ["photos", "poses", "field", "surface", "asset"]
     assert all(stage["seconds"] > 0 for stage in report["stages"].values())
     assert all((job.out / name).is_file() for name in report["files"])
     assert "Running on" in job.log
@@ -113,7 +106,7 @@ def test_a_posed_set_from_python(posed_set, tmp_path):
     events = []
     report = plenoprop.reconstruct(posed_set, tmp_path, plenoprop.Settings(quality="draft"), events.append)
     finished = [event.stage for event in events if isinstance(event, Progress) and event.fraction == 1]
-    assert finished == ["poses", "field", "surface", "asset"]
+    assert finished == ["photos", "poses", "field", "surface", "asset"]
     world_from_truth = np.array(report["world_from_solve"])
     assert scale_of(world_from_truth) == pytest.approx(1)
     vertices = transform(np.linalg.inv(world_from_truth), trimesh.load_mesh(tmp_path / "surface.ply").vertices)

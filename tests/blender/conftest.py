@@ -29,13 +29,17 @@ class Blender:
 
 
 class Module(Blender):
+    def __init__(self, folder, environment):
+        super().__init__(folder, (environment / "python").read_text())
+        self.python = program(environment, "python")
+
     def command(self, *words, **details):
-        return self.call(program(BLENDER, "python"), ROOT / "scripts" / "in_blender.py", self.zip, *words, **details)
+        return self.call(self.python, ROOT / "scripts" / "in_blender.py", self.zip, *words, **details)
 
     def script(self, name, *words, **variables):
         """Runs one of the scripts beside this file, and returns what it found."""
         path = str(ROOT / "scripts")
-        done = self.call(program(BLENDER, "python"), SCRIPTS / name, self.zip, *words, PYTHONPATH=path, **variables)
+        done = self.call(self.python, SCRIPTS / name, self.zip, *words, PYTHONPATH=path, **variables)
         return json.loads(next(line for line in done.stdout.splitlines() if line.startswith("FOUND "))[6:])
 
 
@@ -55,7 +59,7 @@ class Program(Blender):
 def module(tmp_path_factory):
     if not (BLENDER / "python").exists():
         pytest.skip("bpy is not set up; scripts/check.py does that")
-    return Module(tmp_path_factory.mktemp("module"), (BLENDER / "python").read_text())
+    return Module(tmp_path_factory.mktemp("module"), BLENDER)
 
 
 @pytest.fixture(scope="session")

@@ -21,7 +21,10 @@ def test_the_button_brings_in_cameras_cloud_and_prop(module, job, job_copy, phot
     assert {key for key, facts in objects.items() if facts["type"] == "CAMERA"} == {key[:2] for key in photos.cameras}
     assert {facts["parent"] for key, facts in objects.items() if key != name} == {name}
     assert objects[f"{name} points"]["colours"] > 100
-    assert objects[f"{name} prop"]["packed"] == [True]
+    assert objects[f"{name} dense cloud"]["colours"] > 1000
+    assert objects[f"{name} surface"]["triangles"] > 20_000
+    assert objects["00"]["background"] == [400, 300]
+    assert objects[f"{name} prop"]["packed"] == [True] * 3
     assert objects[f"{name} prop"]["triangles"] > 2800
     assert objects[f"{name} prop"]["heights"] == pytest.approx([0, 1], abs=0.02)
     assert not found["running"]
@@ -35,6 +38,7 @@ def test_the_button_brings_in_cameras_cloud_and_prop(module, job, job_copy, phot
         ("//photos", None, "not saved"),
         ("{}", None, "is empty: it holds no photos"),
         ("{}", "no-such-program", "The backend no-such-program cannot be started"),
+        ("{}", "false", "The backend stopped with status 1"),
     ],
 )
 def test_bad_input_is_explained_in_the_panel(module, tmp_path, capture, backend, message):
@@ -56,9 +60,12 @@ def test_cameras_reproject_within_half_a_pixel(module, tmp_path):
     cameras = {name: synthetic.ring(5, lens)[n] for n, (name, lens) in enumerate(lenses.items())}
     solve = Solve(cameras, np.array([[0.05, -0.07, 0.5]]), np.array([[220, 40, 90]], np.uint8))
     photos = [Photo(name, tmp_path / name, "", (1, 1), 1, "", None, False) for name in lenses]
-    export.write_cameras(tmp_path / "transforms.json", Capture(tmp_path, photos), solve, set(), np.eye(4))
-    export.write_points(tmp_path / "points.ply", solve, np.eye(4))
-    (tmp_path / "report.json").write_text(json.dumps({"capture": "a", "stages": {"poses": {"points": 1}}, "files": []}))
+    export.write_cameras(tmp_path / "transforms.json", tmp_path, Capture(tmp_path, photos), solve, set(), np.eye(4))
+    export.write_cloud(tmp_path / "points.ply", solve.points, solve.colours)
+    (tmp_path / "job.json").write_text('{"plenoprop_format": 1}')
+    (tmp_path / "report.json").write_text(
+        json.dumps({"verdict": "done", "capture": "a", "stages": {"poses": {"points": 1}}, "files": []})
+    )
     found = module.script("project_points.py", tmp_path, json.dumps(solve.points[0].tolist()))
     for name, camera in cameras.items():
         (wanted,), _ = camera.project(solve.points)
@@ -74,8 +81,9 @@ def test_the_command_goes_on_past_failures_and_imports_nothing_of_them(module, j
     targets = ["--save", tmp_path / "a.blend", "--export", tmp_path / "a.glb"]
     done = module.command(tmp_path / "nowhere", broken, job.out, *targets, status=2)
     assert "nowhere does not exist" in done.stderr
-    assert "broken holds no prop" in done.stderr
-    assert (tmp_path / "a.blend").stat().st_size > 100_000
-    exported, source = trimesh.load_mesh(tmp_path / "a.glb"), trimesh.load_mesh(job.out / "prop.glb")
+    assert "1 of 3 done" in done.stdout
+    assert "broken could not be imported" in done.stderr
+    assert (tmp_path / "a_out.blend").stat().st_size > 100_000
+    exported, source = trimesh.load_mesh(tmp_path / "a_out.glb"), trimesh.load_mesh(job.out / "prop.glb")
     assert len(exported.faces) == len(source.faces)
     np.testing.assert_allclose(exported.bounds, source.bounds, atol=1e-5)

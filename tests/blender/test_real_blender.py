@@ -14,7 +14,7 @@ from programs import EXAMPLE, gone, until
 
 pytestmark = pytest.mark.slow
 SCREEN = (1500, 950)
-BUTTON, CANCEL = 102, 178  # pixels below the top of the sidebar
+BUTTON, STEERING = 102, 158  # pixels below the top of the sidebar
 
 
 def test_the_headless_command_on_the_example(blender, tmp_path):
@@ -26,7 +26,10 @@ def test_the_headless_command_on_the_example(blender, tmp_path):
     assert trimesh.load_mesh(tmp_path / "a.glb").extents[1] == pytest.approx(1, abs=0.1)
     packed = "[bool(image.packed_file) for image in bpy.data.images if image.type == 'IMAGE']"
     count = f"import bpy; print('OBJECTS', len(bpy.data.objects), {packed})"
-    assert "OBJECTS 47 [True]" in blender.call(blender.path, "-b", tmp_path / "a.blend", "--python-expr", count).stdout
+    assert (
+        f"OBJECTS 49 {[True] * 47}"
+        in blender.call(blender.path, "-b", tmp_path / "a.blend", "--python-expr", count).stdout
+    )
 
 
 def test_the_headless_command_refuses_with_status_2(blender, tmp_path):
@@ -51,11 +54,15 @@ class Window:
         ticks = self.state()["ticks"]
         until(lambda: self.state()["ticks"] > ticks + 5)
 
-    def click(self, below):
+    def click(self, below, aside=-12):
         x, top = self.state()["sidebar"]
-        for action in (["mousemove", x - 12, SCREEN[1] - top + below], ["mousemove_relative", 2, 0], ["click", 1]):
+        for action in (["mousemove", x + aside, SCREEN[1] - top + below], ["mousemove_relative", 2, 0], ["click", 1]):
             subprocess.run(["xdotool", *map(str, action)], env=self.environment, check=True)
             self.settle()
+
+    def photograph(self, name):
+        self.settle()
+        subprocess.run(["xwd", "-root", "-out", self.folder / f"{name}.xwd"], env=self.environment, check=True)
 
     def order(self, code):
         (self.folder / "order.partial").write_text(code)
@@ -73,7 +80,7 @@ def display():
         server.terminate()
 
 
-def test_clicking_through_a_job(blender, display, job, job_copy, photos, tmp_path):
+def test_clicking_through_a_job(blender, display, job, photos, tmp_path):
     window = Window(blender, display, tmp_path, {"capture": str(tmp_path / "nowhere"), **job.settings})
     try:
         until(lambda: window.state().get("draws"))
@@ -89,18 +96,26 @@ def test_clicking_through_a_job(blender, display, job, job_copy, photos, tmp_pat
         draws, backend = window.state()["draws"], window.process.children(recursive=True)
         until(lambda: window.state()["draws"] > draws + 3)  # the window lives while the job runs
         assert window.state()["running"]
-        window.click(CANCEL)
+        window.click(STEERING, -60)
         assert until(lambda: window.state()["ending"])[0] == "Cancelled"
         assert len(backend) >= 2
         until(lambda: gone(backend))
 
-        window.order(fields.format(str(photos.folder), str(job_copy)))
-        window.click(BUTTON)
-        assert until(lambda: window.state()["objects"]) == [
-            f"{photos.folder.name} {part}" for part in ("points", "prop")
-        ]
+        window.click(BUTTON)  # it resumes, and is now seen through to its end
+        until(lambda: window.state()["previewing"])
+        window.photograph("training")
+        window.click(STEERING, 50)
+        parts = ("dense cloud", "points", "prop", "surface")
+        assert until(lambda: window.state()["objects"], 400) == [f"{photos.folder.name} {part}" for part in parts]
+        assert "stopped early" in (tmp_path / "fresh" / "report.json").read_text()
+        window.photograph("done")
+        window.order("bpy.ops.plenoprop.view_field()")
+        until(lambda: window.state()["camera"] == f"{photos.folder.name} field")
+        window.photograph("field")
+        window.order("bpy.ops.ed.undo(); bpy.ops.ed.undo()")
+        until(lambda: not window.state()["objects"])
 
-        window.order(fields.format(str(photos.folder), str(tmp_path / "fresh")))
+        window.order(fields.format(str(photos.folder), str(tmp_path / "other")))
         window.click(BUTTON)
         until(lambda: window.state()["stage"])
         backend = window.process.children(recursive=True)

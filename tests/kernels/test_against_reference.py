@@ -14,6 +14,7 @@ TERMS = {
     "anchor": {"anchor": 1},
     "sparsity": {"sparsity": 1},
     "beta": {"beta": 1},
+    "outline": {"outline": 1},
     "all": {"huber": 0.2, "distortion": 0.3, "anchor": 0.2, "sparsity": 0.003, "beta": 0.002},
 }
 

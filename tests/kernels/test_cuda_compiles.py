@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from plenoprop_kernels import maths
-from plenoprop_kernels.layout import Lottery, Objective, Rates, Texels, Variation, Views, f32
-from plenoprop_kernels.maths import gather, lens, lottery
+from plenoprop_kernels.device import open_device
+from plenoprop_kernels.layout import Lottery, Objective, Rates, Sculpting, Texels, Variation, Views, f32
+from plenoprop_kernels.maths import gather, lens, lottery, sculpting
 from plenoprop_kernels.trial import random_scene
 
 cuda = pytest.importorskip("numba_cuda_mlir.cuda", reason="the `cuda` extra is not installed")
@@ -27,12 +28,26 @@ DEPTHS = Views(array(2), array(1, np.int64), array(1))
 LOTTERY = Lottery(
     array(1, np.int32), array(2, np.int32), array(1), array(2), array(2), array(2), array(1), array(2, np.int32)
 )
+GRID, LEARNING, _ = map(open_device("cpu").bind, random_scene(open_device("cpu"), "distance"))
+SCULPTING = (GRID, LEARNING, Sculpting(*[f32(1)] * 8), array(2))
 ITEMS = {
     lens.picture_ray: (array(1), 1, array(2)),
     lottery.draw_ray: (1, 1, 1, 1, PHOTOS, LOTTERY, array(2)),
     lottery.tally_ray: (LOTTERY, array(2)),
     gather.fuse_point: (array(2), DEPTHS, f32(1), array(2)),
-    gather.bake_texel: (Texels(array(2), array(2), array(2)), PHOTOS, DEPTHS, array(1), f32(1), f32(1)),
+    gather.probe_texel: (array(2), array(2), DEPTHS, DEPTHS, f32(1), array(1)),
+    gather.bake_texel: (
+        Texels(array(2), array(2), array(1), array(2)),
+        PHOTOS,
+        DEPTHS,
+        DEPTHS,
+        array(1),
+        f32(1),
+        f32(1),
+    ),
+    sculpting.weigh_shape: SCULPTING,
+    sculpting.step_shape: SCULPTING,
+    sculpting.spread_distance: (GRID, array(1, np.int32), f32(1), f32(1), array(1)),
 }
 STAGES = [
     function

@@ -47,10 +47,7 @@ def glance_at(device: Device, shot: Shot, full: FullSurface, low: Array, high: A
     hits, picture = full.caster.look(camera), cut_to(shot, camera)
     depth, on = np.full(len(hits.hit), FAR, np.float32), hits.hit.reshape(picture.shape[:2]).astype(np.float32)
     depth[hits.hit] = hits.distances
-    least = cv2.min(
-        cv2.min(*(picture[..., n] / np.float32(255 * shot.gain[n]) for n in (0, 1))),
-        picture[..., 2] / np.float32(255 * shot.gain[2]),
-    )
+    least = np.min([picture[..., channel] / np.float32(255 * gain) for channel, gain in enumerate(shot.gain)], 0)
     glow = cv2.GaussianBlur(least * on, (0, 0), GLOW_BLUR) / (cv2.GaussianBlur(on, (0, 0), GLOW_BLUR) + 1e-6)
     depths, glows = (make_views(device, [camera], [torch.from_numpy(own)], torch.float32) for own in (depth, glow))
     pixel = float(np.linalg.norm(camera.position - (low + high) / 2)) / camera.lens.fx
@@ -67,7 +64,7 @@ def glance_at(device: Device, shot: Shot, full: FullSurface, low: Array, high: A
 def usual_glow(device: Device, atlas: Atlas, views: list[View]) -> Array:
     """For each texel. It is found at a few, and spread from those across the atlas."""
     size, nearest = len(atlas.covered), atlas.nearest
-    probes = cv2.resize(nearest, (PROBES, PROBES), interpolation=cv2.INTER_NEAREST_EXACT).ravel()
+    probes = cv2.resize(nearest, (PROBES, PROBES), interpolation=cv2.INTER_NEAREST_EXACT).ravel().astype(int)
     points, normals = (torch.from_numpy(part[probes]).to(device.torch) for part in (atlas.points, atlas.normals))
     glows = device.zeros(len(views), len(probes))
     for view, own in zip(views, glows, strict=True):
@@ -96,7 +93,8 @@ def bake(device: Device, atlas: Atlas, full: FullSurface, shots: list[Shot], met
     if not views:
         raise JobError("No photo sees the mesh, so it cannot be textured.")
     given = atlas.points, atlas.normals, usual_glow(device, atlas, views)
-    texels = Texels(*(torch.from_numpy(part).to(device.torch) for part in given), device.zeros(len(atlas.points), 4))
+    points, normals, glows = (torch.from_numpy(part).to(device.torch) for part in given)
+    texels = Texels(points, normals, glows, device.zeros(len(points), 4))
     usual, pictures = (
         np.median([view.sharpness for view in views]) + 1e-9,
         in_threads(lambda view: decode(view.shot.photo), views, 4),

@@ -87,5 +87,9 @@ def build_asset(
         "seen_share": round(seen_share, 3),
         "training_photo_psnr": round(likeness, 2),
     }
-    maps = base_colour, atlas.picture(atlas.bumps), atlas.picture(atlas.openness)
-    return Asset(*vars(mesh.moved(np.linalg.inv(local_from_solve))).values(), *maps), facts
+    maps = {
+        "base_colour": base_colour,
+        "normal_map": atlas.picture(atlas.bumps),
+        "occlusion": atlas.picture(atlas.openness),
+    }
+    return Asset(**vars(mesh.moved(np.linalg.inv(local_from_solve))), **maps), facts

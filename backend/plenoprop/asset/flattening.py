@@ -5,6 +5,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from ..geometry import Array, unit
+from ..surface.meshing import face_vectors
 
 RIGIDITY = 0.4  # the weight on keeping areas, against keeping angles
 ROUNDS, MENDINGS = 12, 3
@@ -43,7 +44,7 @@ def flatten(points: Array, faces: Array) -> Array | None:
     shear = sparse.csr_array(
         ((0.25j * opposite / areas[:, None]).ravel(), faces.ravel(), np.arange(len(faces) + 1) * 3)
     )
-    turn, facing = shear.conj(), np.cross(*(points[faces[:, n]] - points[faces[:, 0]] for n in (1, 2))).sum(0)
+    turn, facing = shear.conj(), face_vectors(points, faces).sum(0)
     if np.linalg.norm(facing) < 0.2 * 2 * areas.sum():  # it wraps too far round to lie flat
         return None
     across = unit(np.cross(facing, np.eye(3)[np.abs(facing).argmin()]))

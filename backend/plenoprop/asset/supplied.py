@@ -1,7 +1,9 @@
 """A mesh of the artist's own, to bake onto."""
 
+import io
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import trimesh
@@ -9,23 +11,26 @@ from scipy.spatial import KDTree
 
 from ..geometry import GLTF_FROM_WORLD, Array, transform
 from ..protocol.errors import Refusal
-from ..storage import digest
+from ..protocol.storage import digest
 from .mesh import Mesh, uv_areas, with_tangents
 from .texels import CAGE
 
-KINDS = (".glb", ".gltf", ".obj", ".ply")
+KINDS = (".glb", ".obj", ".ply")
 MOST_FACES, MOST_BYTES = 2_000_000, 1 << 30
 LEAST_NEAR = 0.6  # share of its area that must lie on the scan
 
 
-def read_meshes(path: Path) -> list[trimesh.Trimesh]:
+def read_meshes(path: Path) -> list[Any]:
     """Where they stand in their file. Clouds come as they are."""
     if path.suffix.lower() not in (*KINDS, ".stl") or not path.is_file():
-        raise Refusal(f"{path} does not exist, or is not a GLB, glTF, OBJ, PLY or STL file. Export it as one.")
+        raise Refusal(f"{path} does not exist, or is not a GLB, OBJ, PLY or STL file. Export it as one.")
     if path.stat().st_size > MOST_BYTES:
         raise Refusal(f"{path} is over {MOST_BYTES >> 30} GiB. Give a lighter mesh.")
     try:
-        parts = trimesh.load_scene(path, process=False).dump()
+        # From its bytes, so that no file which it names is opened.
+        parts: list[Any] = trimesh.load_scene(
+            io.BytesIO(path.read_bytes()), path.suffix.lower()[1:], process=False
+        ).dump()
     except Exception as error:  # its loaders raise whatever a damaged file leads them to
         raise Refusal(f"{path} cannot be read as a mesh ({error!r}). Export it again.") from error
     parts = [part for part in parts if isinstance(part, trimesh.Trimesh | trimesh.PointCloud) and len(part.vertices)]
@@ -43,7 +48,7 @@ class Supplied:
     @classmethod
     def read(cls, path: Path) -> "Supplied":
         parts = [part for part in read_meshes(path) if isinstance(part, trimesh.Trimesh) and len(part.faces)]
-        uvs = [getattr(part.visual, "uv", None) for part in parts]
+        uvs: list[Any] = [getattr(part.visual, "uv", None) for part in parts]
         if not parts or any(
             own is None or len(own) != len(part.vertices) for own, part in zip(uvs, parts, strict=True)
         ):
@@ -73,7 +78,7 @@ class Supplied:
         best = int(np.argmin(np.mean(misses, 1)))
         if (misses[best] < CAGE).mean() < LEAST_NEAR:
             raise Refusal(
-                f"{self.path} is far from the scan: {np.median(misses[best]):.0%} of the prop's size away, on the whole. "
+                f"{self.path} is far from the scan: {np.median(misses[best]):.0%} of the prop's size away. "
                 "Export it where it stands on the prop, with the same scale."
             )
         return mesh.moved(frames[best])

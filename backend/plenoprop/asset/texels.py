@@ -43,7 +43,7 @@ class FullSurface:
         return 1 - blocked
 
     def under(self, points: Array, normals: Array, per_vertex: Array) -> tuple[Array, Array]:
-        """Values at the nearest surface along each normal, either way, that faces the same way; and where there is one."""
+        """Values at the nearest surface along each normal that faces the same way; and where there is one."""
         values, nearest = (
             np.zeros((len(points), per_vertex.shape[1]), np.float32),
             np.full(len(points), CAGE, np.float32),
@@ -88,7 +88,7 @@ def lay_out(mesh: Mesh, full: FullSurface, size: int) -> Atlas:
 
     def band(top: int) -> tuple[Array, ...]:
         u, v = np.meshgrid(centres, 1 - centres[top : top + rows])
-        hits = flat.cast(np.stack([u.ravel(), v.ravel(), np.ones_like(u.ravel())], 1), np.float32([0, 0, -1]))
+        hits = flat.cast(np.stack([u.ravel(), v.ravel(), np.ones_like(u.ravel())], 1), np.array([0, 0, -1]))
         points, raw, tangents = np.split(hits.blend(own), [3, 6], 1)
         normals = unit(raw)
         values, found = full.under(points, normals, detail)

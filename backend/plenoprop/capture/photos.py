@@ -16,7 +16,7 @@ from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from ..geometry import Array, fit_within
 from ..protocol.errors import Refusal
-from ..storage import digest, replacing
+from ..protocol.storage import digest, replacing
 from .raw import RAW_SUFFIXES, develop, raw_header
 
 Item = TypeVar("Item")
@@ -28,6 +28,7 @@ SUFFIXES = (
     *(".png", *JPEG_SUFFIXES, ".tif", ".tiff", ".webp", ".heic", ".heif", ".hif", ".avif"),
     *(".bmp", ".gif", ".tga", ".jp2", ".j2k", ".ppm", ".pgm", ".pnm", ".qoi", *RAW_SUFFIXES),
 )
+FORMATS = sorted({kind for suffix, kind in Image.registered_extensions().items() if suffix in SUFFIXES} - {"MPO"})
 PREVIEW_PIXELS = 1024
 MOST_PIXELS = 170_000_000
 FULL_FRAME_DIAGONAL = math.hypot(36, 24)  # mm
@@ -67,7 +68,7 @@ def inspect(name: str, path: Path) -> Photo:
             raise too_large
         return Photo(name, path, digest(path), size, orientation, maker, None, False)
     try:
-        with Image.open(path) as image:
+        with Image.open(path, formats=FORMATS) as image:
             if image.width * image.height > MOST_PIXELS:
                 raise too_large
             tags = image.getexif()
@@ -94,7 +95,7 @@ def upright(path: Path, longest: int = MOST_PIXELS) -> Image.Image:
     """In the file's own colours and bits. It may be shrunk, though not below `longest`."""
     if path.suffix.lower() in RAW_SUFFIXES:
         return develop(path, longest)
-    with Image.open(path) as image:
+    with Image.open(path, formats=FORMATS) as image:
         if image.format == "JPEG" and _ends_in_zeros(path):
             raise OSError("it was not copied to its end")
         image.draft(None, fit_within(image.size, longest))

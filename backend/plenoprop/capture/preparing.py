@@ -9,7 +9,7 @@ import numpy as np
 
 from ..geometry import Array
 from ..progress import Meter
-from ..storage import key_of, made_once
+from ..protocol.storage import key_of, made_once
 from .model import Capture
 from .photos import JPEG_SUFFIXES, PREVIEW_PIXELS, Photo, in_threads, inspect
 from .read import apply_masks, check_count
@@ -54,7 +54,7 @@ def screen(capture: Capture, meter: Meter) -> tuple[dict[str, str], Array]:
     looks = {photo.name: look for photo, look in zip(capture.photos, glances, strict=True)}
     reasons = {name: look for name, look in looks.items() if isinstance(look, str)}
     whole = {name: look for name, look in looks.items() if not isinstance(look, str)}
-    soft = blurred(np.array([look.sharpness for look in whole.values()])) if whole else []
+    soft = blurred(np.array([look.sharpness for look in whole.values()])) if whole else np.zeros(0)
     reasons |= {name: "it is badly blurred" for name, is_soft in zip(whole, soft, strict=True) if is_soft}
     check_count(capture.without(reasons))
     thumbnails = [look.thumbnail for name, look in whole.items() if name not in reasons]

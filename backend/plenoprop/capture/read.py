@@ -7,13 +7,14 @@ from statistics import median
 
 from .. import isolation
 from ..protocol.errors import JobError, Refusal
+from ..protocol.files import VIDEO_SUFFIXES
 from .model import Capture, Solve
 from .photos import SUFFIXES, Photo, in_threads
 from .raw import RAW_SUFFIXES
-from .scan import MASK_FOLDERS, try_inspect, upright_camera, visible_files, with_masks
+from .scan import MASK_FOLDERS, check_within, try_inspect, upright_camera, visible_files, with_masks
 from .tables import first_folder, read_llff, read_nsvf
 from .transforms import read_transforms
-from .video import VIDEO_SUFFIXES, inspect_video
+from .video import inspect_video
 
 FEWEST_PHOTOS, MOST_PHOTOS, MOST_VIDEOS = 8, 2000, 50
 KINDS = "JPEG, PNG, TIFF, WebP, HEIC or RAW, or a video"
@@ -23,13 +24,13 @@ KIND_FOLDER = re.compile(f"(raw|{'|'.join(suffix[1:] for suffix in SUFFIXES)})s?
 LIVE_PHOTO_SECONDS = 6
 
 
-def read_capture(path: Path, masks: str = "auto") -> Capture:
+def read_capture(path: Path, masks: str = "auto", confined: bool = False) -> Capture:
     """Headers alone are read, so that bad input is refused at once."""
     if not path.exists():
         raise Refusal(f"{path} does not exist. Give the folder that holds the photos, or a video.")
     root, mask_folder = _photo_root(path), _mask_folder(path, masks)
     if path.is_dir():
-        capture = _read_posed(path, root) or _read_folder(path, root, mask_folder)
+        capture = _read_posed(path, root, confined) or _read_folder(path, root, mask_folder)
     elif path.suffix.lower() in VIDEO_SUFFIXES:
         capture = Capture(path, [])
         _add_videos(capture, [(path.name, path)])
@@ -66,12 +67,12 @@ def _mask_folder(path: Path, masks: str) -> Path | None:
     return folder
 
 
-def _read_posed(path: Path, root: Path) -> Capture | None:
+def _read_posed(path: Path, root: Path, confined: bool) -> Capture | None:
     training, test = path / "transforms_train.json", path / "transforms_test.json"
     if training.is_file():
-        return read_transforms(path, training, test if test.is_file() else None)
+        return read_transforms(path, training, test if test.is_file() else None, confined)
     if (path / "transforms.json").is_file():
-        return read_transforms(path, path / "transforms.json", None)
+        return read_transforms(path, path / "transforms.json", None, confined)
     places = ("", "sparse/", "sparse/*/", "colmap/sparse/*/")
     models = {
         found.parent for place in places for kind in ("bin", "txt") for found in path.glob(f"{place}cameras.{kind}")
@@ -79,13 +80,13 @@ def _read_posed(path: Path, root: Path) -> Capture | None:
     if (path / "intrinsics.txt").is_file() and (poses := first_folder(path, "pose", "poses")):
         return read_nsvf(path, poses)
     if models and root != path:  # LLFF's folders hold one too, with the points that its table lacks
-        return _read_colmap(path, root, sorted(models))
+        return _read_colmap(path, root, sorted(models), confined)
     if (path / "poses_bounds.npy").is_file():
         return read_llff(path)
-    return _read_colmap(path, root, sorted(models)) if models else None
+    return _read_colmap(path, root, sorted(models), confined) if models else None
 
 
-def _read_colmap(path: Path, root: Path, models: list[Path]) -> Capture:
+def _read_colmap(path: Path, root: Path, models: list[Path], confined: bool) -> Capture:
     try:
         folder, stored = isolation.call("plenoprop.capture.colmap:read_largest", models, listener=lambda event: None)
     except JobError as error:
@@ -94,6 +95,8 @@ def _read_colmap(path: Path, root: Path, models: list[Path]) -> Capture:
     sources = sorted(file for file in folder.iterdir() if file.suffix in (".bin", ".txt"))
     capture = Capture(path, [], solve, sources=sources)
     paths = [root / name.replace("\\", "/") for name in stored.cameras]
+    if confined:
+        check_within(path, paths, folder)
     entries = [
         ((root.relative_to(path) / name.replace("\\", "/")).as_posix(), file)
         for name, file in zip(stored.cameras, paths, strict=True)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -24,6 +24,15 @@ def visible_files(folder: Path, apart: Path | None = None) -> Iterator[Path]:
         inner = [Path(parent, name) for name in sorted(folders) if name[0] != "." and name.lower() not in PASSED_OVER]
         folders[:] = [path.name for path in inner if path != apart and not (path / files.JOB).exists()]
         yield from (Path(parent, name) for name in sorted(names) if name[0] != ".")
+
+
+def check_within(folder: Path, named: Iterable[Path], source: Path) -> None:
+    """By their spelling alone, so that nothing outside is even looked for."""
+    if any(
+        not Path(os.path.normpath(path)).is_relative_to(folder) or Path(os.path.normpath(path)) == folder
+        for path in named
+    ):
+        raise Refusal(f"{source} names a file outside its capture, which a server does not read. Put it inside.")
 
 
 def try_inspect(entry: tuple[str, Path]) -> Photo | str:

@@ -13,8 +13,9 @@ from ..geometry import OPENGL_FROM_OPENCV, Array, Camera, Lens
 from ..protocol.errors import Refusal
 from .model import Capture, Solve
 from .photos import MOST_PIXELS, SUFFIXES, Photo, in_threads
-from .scan import rigid, try_inspect, upright_camera
+from .scan import check_within, rigid, try_inspect, upright_camera
 
+LONGEST_PATH = 1000
 MODELS = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL")
 
 
@@ -26,22 +27,25 @@ class Frame:
 
     def number(self, key: str, default: float | None = None) -> float:
         value = self.values.get(key, default)
-        if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
+        if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < 1e12:
             raise Refusal(f"{self.where}: {key} must be a number, not {value!r}.")
         return value
 
-    def path(self, key: str) -> Path:
+    def spelt(self, key: str) -> Path:
         written = self.values.get(key)
-        if not isinstance(written, str) or not written.strip("./\\"):
+        if not isinstance(written, str) or not written.strip("./\\") or "\0" in written or len(written) > LONGEST_PATH:
             raise Refusal(f"{self.where}: {key} must name a file.")
-        path = Path(os.path.normpath(self.file.parent / written.replace("\\", "/")))
-        endings = ("", *SUFFIXES, *map(str.upper, SUFFIXES))
-        return next((found for ending in endings if (found := Path(f"{path}{ending}")).is_file()), path)
+        return Path(os.path.normpath(self.file.parent / written.replace("\\", "/")))
+
+    def path(self, key: str) -> Path:
+        path, endings = self.spelt(key), ("", *SUFFIXES, *map(str.upper, SUFFIXES))
+        # Unlike Path.is_file, this takes a name that is too long for one that is missing.
+        return next((found for ending in endings if os.path.isfile(found := Path(f"{path}{ending}"))), path)  # noqa: PTH113
 
     def pose(self) -> Array:
         try:
             matrix = np.array(self.values["transform_matrix"], float)
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, TypeError, ValueError, OverflowError):
             matrix = np.zeros(0)
         return rigid(matrix, f"{self.where}: transform_matrix") @ OPENGL_FROM_OPENCV
 
@@ -77,7 +81,7 @@ class Frame:
 def read_frames(file: Path) -> list[Frame]:
     try:
         top = json.loads(file.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise Refusal(f"{file} is not valid JSON: {error}.") from error
     frames = top.get("frames") if isinstance(top, dict) else None
     if not isinstance(frames, list) or not all(isinstance(frame, dict) for frame in frames):
@@ -85,9 +89,12 @@ def read_frames(file: Path) -> list[Frame]:
     return [Frame(file, number, top | frame) for number, frame in enumerate(frames, 1)]
 
 
-def read_transforms(folder: Path, training: Path, test: Path | None) -> Capture:
+def read_transforms(folder: Path, training: Path, test: Path | None, confined: bool = False) -> Capture:
     files = [training, test] if test else [training]
     frames = [frame for file in files for frame in read_frames(file)]
+    if confined:
+        named = (frame.spelt(key) for frame in frames for key in ("file_path", "mask_path") if key in frame.values)
+        check_within(folder, named, training)
     paths = [frame.path("file_path") for frame in frames]
     names = [Path(os.path.relpath(path, folder)).as_posix() for path in paths]
     solve = Solve({})

@@ -121,7 +121,7 @@ def save_masks(photos: list[Photo], thumbnails: Array, folder: Path, meter: Mete
         return LIFTED[picture[..., :3]], Small.of(picture)
 
     def compare(number: int) -> Evidence:
-        (picture, small), mismatches = load(number), []
+        (picture, small), mismatches = load(number), list[Array]()
         scale = np.diag([*np.divide(picture.shape[1::-1], small.grey.shape[::-1]), 1])
         scale[:2, 2] = (scale.diagonal()[:2] - 1) / 2
         for other in [*nearest[number][1::2], *nearest[number][::2]]:

@@ -1,6 +1,7 @@
 """Sharp, well-spread frames from videos, saved as photos."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,12 +13,12 @@ from PIL import Image
 from ..geometry import Array, fit_within
 from ..progress import Meter
 from ..protocol.errors import Refusal
-from ..storage import digest
+from ..protocol.storage import digest
 from . import hdr
 from .photos import MOST_PIXELS, in_threads
 from .screening import sharpness
 
-VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".avi", ".webm", ".mts", ".m2ts", ".mpg", ".mpeg", ".3gp", ".wmv")
+CONTAINERS = "mov,matroska,avi,mpegts,mpeg,asf"
 LONGEST_MINUTES = 30
 FRAMES_PER_SECOND, FEWEST_FRAMES, MOST_FRAMES = 4, 60, 160  # chosen, from all of a capture's videos together
 LEAST_SHARE = 20  # frames from each video, however short
@@ -34,10 +35,20 @@ class Video:
     seconds: float
 
 
+@contextmanager
+def opened(path: Path) -> Iterator[av.container.InputContainer]:
+    """Playlists are not among the kinds, since they name other files."""
+    with (
+        path.open("rb") as source,
+        av.open(source, "r", container_options={"format_whitelist": CONTAINERS}) as container,
+    ):
+        yield container
+
+
 def inspect_video(name: str, path: Path) -> Video | str:
     """The video, or the reason to leave it out."""
     try:
-        with path.open("rb") as source, av.open(source) as container:
+        with opened(path) as container:
             stream = container.streams.video[0]
             pixels = stream.width * stream.height
             if container.duration:
@@ -64,7 +75,7 @@ def share_out(videos: list[Video]) -> list[int]:
 
 def decoded(video: Video, meter: Meter) -> Iterator[av.VideoFrame]:
     """A damaged stretch is skipped, and a video that is cut off gives the frames that it has."""
-    with video.path.open("rb") as source, av.open(source) as container:
+    with opened(video.path) as container:
         stream, start = container.streams.video[0], (container.start_time or 0) / av.time_base
         stream.thread_type = "AUTO"
         for packet in container.demux(stream):
@@ -124,7 +135,7 @@ def upright(frame: av.VideoFrame, pixel_aspect: float) -> Image.Image:
 def save_frames(video: Video, count: int, folder: Path, meter: Meter) -> None:
     try:
         chosen = choose_frames(*score_frames(video, count, meter.part(0, 0.55, "choosing frames")), count)
-        with video.path.open("rb") as source, av.open(source) as container:
+        with opened(video.path) as container:
             pixel_aspect = float(container.streams.video[0].sample_aspect_ratio or 1)
 
         def save(numbered: tuple[int, av.VideoFrame]) -> None:

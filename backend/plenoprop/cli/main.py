@@ -2,16 +2,16 @@
 
 import argparse
 import json
-import os
 import signal
 import sys
-import threading
 from pathlib import Path
 
 from ..pipeline import jobs
-from ..protocol.errors import JobError, Refusal
+from ..protocol.errors import JobError, Refusal, explained
+from ..protocol.events import Done, Ending, Listener, Refused
 from ..protocol.notation import joined
 from ..protocol.settings import CutoutSettings, EvaluateSettings, MeshSettings, RenderSettings, Settings
+from . import hosting
 
 GOALS = {
     "reconstruct": "turn a capture into a textured prop",
@@ -29,6 +29,9 @@ def make_parser() -> argparse.ArgumentParser:
             "capture", metavar="CAPTURE", help="a folder of photos or videos, a video, or a posed data set"
         )
         command.add_argument("-o", "--out", required=True, help="the job folder")
+        command.add_argument(
+            "--server", metavar="FILE", type=Path, help="run it on the server whose pairing line this holds"
+        )
         Settings.add_options(command)
         command.set_defaults(act=run_goal)
 
@@ -56,22 +59,39 @@ def make_parser() -> argparse.ArgumentParser:
     CutoutSettings.add_options(command)
     command.set_defaults(act=cutout)
 
-    command = commands.add_parser("serve", help="run jobs for clients on this machine, over ZeroMQ")
-    command.add_argument("--ticket", type=Path, help="where to write the address and keys that a client needs")
-    command.add_argument("--attached", action="store_true", help="end when standard input closes")
-    command.set_defaults(act=serve)
+    hosting.add_commands(commands)
     return parser
+
+
+def run_remotely(arguments: argparse.Namespace, settings: Settings, listener: Listener) -> list[str]:
+    from ..protocol.client import Client
+    from ..protocol.messages import Ticket
+
+    interrupts: list[str] = []
+    with Client(Ticket.from_line(arguments.server.read_text("utf-8-sig", "replace"))) as client:
+        job = client.submit(jobs.located(arguments.capture), jobs.located(arguments.out), settings, arguments.command)
+        signal.signal(signal.SIGINT, lambda *details: interrupts.append(job))
+        while True:
+            for interrupted in interrupts:
+                client.cancel(interrupted)
+            for _, event in client.events(wait=0.2):
+                if isinstance(event, Done):
+                    return event.files
+                if isinstance(event, Ending):
+                    raise (Refusal if isinstance(event, Refused) else JobError)(event.text)
+                listener(event)
 
 
 def run_goal(arguments: argparse.Namespace) -> None:
     from .display import showing
 
     with showing() as listener:
-        report = jobs.run_job(
-            arguments.command, arguments.capture, arguments.out, Settings.taken_from(arguments), listener
-        )
-    names = dict.fromkeys(name.partition("/")[0] for name in report["files"])
-    print(f"Wrote {', '.join(names)} to {arguments.out}")
+        settings = Settings.taken_from(arguments)
+        if arguments.server:
+            written = run_remotely(arguments, settings, listener)
+        else:
+            written = jobs.run_job(arguments.command, arguments.capture, arguments.out, settings, listener)["files"]
+    print(f"Wrote {', '.join(dict.fromkeys(name.partition('/')[0] for name in written))} to {arguments.out}")
 
 
 def render(arguments: argparse.Namespace) -> None:
@@ -109,36 +129,13 @@ def cutout(arguments: argparse.Namespace) -> None:
     print(f"Wrote {written[0]}" + f" to {written[-1].name}" * (len(written) > 1))
 
 
-def serve(arguments: argparse.Namespace) -> None:
-    import platformdirs
-
-    from ..server.gate import open_gate
-    from ..server.serving import Server
-
-    def watch_input() -> None:
-        while os.read(0, 1024):
-            pass
-        stop.set()
-
-    stop, ticket = threading.Event(), arguments.ticket or platformdirs.user_state_path("plenoprop") / "ticket.json"
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *details: stop.set())
-    if arguments.attached:
-        threading.Thread(target=watch_input, daemon=True).start()
-    with open_gate(ticket) as (socket, address):
-        if not arguments.attached:
-            print(f"Serving on {address}. The ticket is {ticket}", flush=True)
-        Server(socket).serve(stop)
-
-
 def main(words: list[str] | None = None) -> int:
     arguments = make_parser().parse_args(joined(sys.argv[1:] if words is None else words))
     try:
-        arguments.act(arguments)
+        return arguments.act(arguments) or 0
     except (Refusal, JobError, OSError) as error:
-        print(f"plenoprop: {error}", file=sys.stderr)
+        print(f"plenoprop: {explained(error)}", file=sys.stderr)
         return 2 if isinstance(error, Refusal) else 1
     except KeyboardInterrupt:
         print("plenoprop: cancelled. The same command resumes after the last finished stage.", file=sys.stderr)
         return 1
-    return 0

@@ -126,9 +126,9 @@ def by_number(folder: Path, paths: list[Path]) -> dict[int, Path]:
     """A frame's number is the last in its name."""
     frames: dict[int, Path] = {}
     for path in paths:
-        if digits := re.findall("[0-9]{1,9}", path.name if path.is_dir() else path.stem):
-            if (twin := frames.setdefault(int(digits[-1]), path)) != path:
-                raise Refusal(f"{folder} has two of frame {int(digits[-1])}: {twin.name} and {path.name}. Keep one.")
+        digits = re.findall("[0-9]{1,9}", path.name if path.is_dir() else path.stem)
+        if digits and (twin := frames.setdefault(int(digits[-1]), path)) != path:
+            raise Refusal(f"{folder} has two of frame {int(digits[-1])}: {twin.name} and {path.name}. Keep one.")
     if not 0 < len(frames) <= MOST_FRAMES:
         raise Refusal(
             f"{folder} must hold 1 to {MOST_FRAMES:,} numbered frames, such as 0001.png, and has {len(frames)}."

@@ -50,7 +50,7 @@ def sample_outlines(mask: Array, step: float) -> tuple[Array, Array]:
 
 
 def triangulate(mask: Array, corner: Array, settings: CutoutSettings) -> tuple[Array, Array]:
-    """Positions in the mask's pixels, and faces. The grid follows the whole picture, in which the mask is at `corner`."""
+    """Positions in the mask's pixels, and faces. The grid is the whole picture's, where the mask is at `corner`."""
     rim, outwards = sample_outlines(mask, settings.outline_step)
     step, (left, top) = settings.grid_step, (settings.grid_step // 2 - corner) % settings.grid_step
     core = cv2.erode(mask.view(np.uint8), np.ones((step // 4 * 2 + 1,) * 2), borderValue=(0,))
@@ -60,7 +60,7 @@ def triangulate(mask: Array, corner: Array, settings: CutoutSettings) -> tuple[A
     reach = 30 * max(mask.shape)  # its three helper points must be far away, or faces at the hull go missing
     delaunay = cv2.Subdiv2D((-reach, -reach, 2 * reach, 2 * reach))
     if len(pixels):
-        delaunay.insert(pixels.astype(np.float32)[None])
+        delaunay.insert(pixels.astype(np.float32)[None])  # type: ignore[call-overload]
     corners = np.reshape(delaunay.getTriangleList(), (-1, 3, 2)).astype(np.int32)
     corners = corners[((corners >= 0) & (corners < mask.shape[::-1])).all((1, 2))]
     places = pixels + 0.5

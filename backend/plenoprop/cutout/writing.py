@@ -8,7 +8,7 @@ import trimesh
 from PIL import Image
 
 from ..geometry import Array, transform
-from ..storage import replacing
+from ..protocol.storage import replacing
 from .sheets import Sheet
 
 KINDS = (".glb", ".obj")

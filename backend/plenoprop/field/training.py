@@ -1,7 +1,7 @@
 """Trains a field, coarse to fine."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -15,10 +15,11 @@ from plenoprop_kernels.sparse import refresh_gaps, start_learning
 
 from ..capture.model import Solve
 from ..capture.photos import Photo
-from ..geometry import Array
-from ..pictures import psnr
+from ..geometry import Array, fit_within
+from ..pictures import as_bytes, as_jpeg_text, psnr
 from ..progress import Meter
 from ..protocol.errors import Refusal
+from ..protocol.events import Preview
 from ..protocol.settings import Settings
 from .budget import Budget
 from .checkpoint import pack_field, unpack_field
@@ -40,6 +41,8 @@ SETTLED = 0.6  # share of a phase after which the field says which voxels are ne
 FEWEST_STEPS = 30  # in a phase, however little time is left
 EXPOSURE_EVERY, DEAL_EVERY, GAPS_EVERY = 20, 100, 250  # steps
 CURVE_EVERY, CURVE_POINTS = 40, 150
+PREVIEW_PIXELS, PREVIEW_SECONDS = 256, 4
+ROUGHEST_PHASE = 2.7
 CHECKPOINT_SECONDS = 60
 
 
@@ -166,18 +169,32 @@ class Trainer:
         self.stepper(Phase(0, 1, 64, 0, 0))()
         self.field.hits(self.lessons.cameras[0].resized(2, 2))
 
-    def train(self, meter: Meter, save: Callable[[dict[str, Array]], None] = lambda checkpoint: None) -> dict[str, Any]:
-        """Run the rest of the schedule, and `save` a checkpoint now and then. Returns facts for the report."""
+    def preview(self) -> Preview:
+        camera = self.lessons.cameras[len(self.lessons.cameras) // 2]
+        layers = self.field.layers(camera.resized(*fit_within((camera.lens.width, camera.lens.height), PREVIEW_PIXELS)))
+        return Preview(as_jpeg_text(as_bytes(layers.colour)))
+
+    def train(
+        self,
+        meter: Meter,
+        save: Callable[[dict[str, Array]], None] = lambda checkpoint: None,
+        wishes: Container[str] = (),
+    ) -> dict[str, Any]:
+        """Run the rest of the schedule, and `save` a checkpoint now and then. Returns facts for the report.
+
+        `wishes` may come to hold `previews`, or `enough`, which is granted once the field is fine enough to mesh.
+        """
+        shown, stopped = -np.inf, False
         at, costs = self.at, np.cumsum([0, *(phase.cost for phase in self.phases)])
         shares, began, saved = costs / costs[-1], time.monotonic() - at.seconds, at.seconds
         meter.began = began
-        while at.phase < len(self.phases):
+        while at.phase < len(self.phases) and not stopped:
             phase, deadline = self.phases[at.phase], self.allowed * shares[at.phase + 1]
             part = meter.part(shares[at.phase], shares[at.phase + 1], f"phase {at.phase + 1} of {len(self.phases)}")
             if at.phase and not at.done:
                 self.refine(phase, meter)
             step, at.seconds = self.stepper(phase), time.monotonic() - began
-            while at.done < 1:
+            while at.done < 1 and not stopped:
                 step()
                 before, spent, at.seconds = at.done, time.monotonic() - began - at.seconds, time.monotonic() - began
                 timed = (1 - before) * spent / max(deadline - at.seconds + spent, 1e-9)
@@ -188,11 +205,17 @@ class Trainer:
                     self.curve.append([round(at.seconds, 2), round(self.batch_psnr(phase.rays), 2)])
                     part.detail = f"phase {at.phase + 1} of {len(self.phases)}, {self.curve[-1][1]:.1f} dB"
                 part.advance(at.done)
+                stopped = "enough" in wishes and at.phase + at.done >= ROUGHEST_PHASE
+                if "previews" in wishes and at.seconds > shown + PREVIEW_SECONDS:
+                    meter.listener(self.preview())
+                    shown = at.seconds
                 if at.seconds > saved + CHECKPOINT_SECONDS and at.done < 1:
                     save(self.checkpoint())
                     saved = at.seconds
             del step  # it holds the grid that refining frees
             at.phase, at.done = at.phase + 1, 0.0
+        if stopped:
+            meter.caution("Training was stopped early. To train afresh, change the quality or the seconds.")
         self.field.gains = dict(zip(self.lessons.names, self.lessons.lottery.gains.tolist(), strict=True))
         return {
             "scene": self.lessons.scene.kind,

@@ -16,8 +16,8 @@ from ..progress import Meter
 from ..protocol import files
 from ..protocol.errors import Refusal
 from ..protocol.events import Listener
+from ..protocol.folder import make_output
 from ..protocol.settings import CutoutSettings
-from .folder import make_output
 
 Lift = Callable[[Photo, int | None], tuple[Array | None, Array]]  # a frame's vertex map, and `file_from_map`
 
@@ -81,7 +81,7 @@ def cut_out(image: Path, target: Path, settings: CutoutSettings, listener: Liste
     if not settings.masks:
         raise Refusal("No masks were given. Give a label image, or a folder with a mask for each thing.")
     pictures = [file for file in listing(image) if file.suffix.lower() in SUFFIXES] if sequence else []
-    frames: dict[int | None, Path] = {**by_number(image, pictures)} if sequence else {None: image}
+    frames: dict[int | None, Path] = dict(by_number(image, pictures).items()) if sequence else {None: image}
     numbered = by_number(masks, listing(masks)) if sequence and masks.is_dir() else None
     lift, written = choose_lift(settings, sequence, listener), []
     make_output(target.parent, [])

@@ -27,14 +27,14 @@ NOT_HELD_OUT = "No view was held out, so there is no score. Train with --holdout
 
 
 def read_shape(path: Path) -> Shape:
-    """With Z up, where the kind of file says which way is."""
+    """With Z up, as GLB and OBJ files usually have Y."""
     parts = read_meshes(path)
     starts, faces = np.cumsum([0, *(len(part.vertices) for part in parts)]), [np.zeros((0, 3), int)]
     faces += [part.faces + start for part, start in zip(parts, starts, strict=False) if hasattr(part, "faces")]
     shape = Shape(np.concatenate([part.vertices for part in parts]), np.concatenate(faces))
     if len(shape.vertices) < 4 or np.linalg.matrix_rank(shape.vertices - shape.vertices[0]) < 2:
         raise Refusal(f"{path} has too few points to measure against.")
-    return shape.moved(GLTF_FROM_WORLD.T) if path.suffix.lower() in (".glb", ".gltf") else shape
+    return shape.moved(GLTF_FROM_WORLD.T) if path.suffix.lower() in (".glb", ".obj") else shape
 
 
 def score_views(job: Path, report: dict[str, Any], device: str, listener: Listener) -> dict[str, dict[str, float]]:
@@ -84,7 +84,7 @@ def evaluate(jobs: list[Path], settings: EvaluateSettings, listener: Listener) -
     """With no reference, each later job's mesh is measured against the first's."""
     given = Path(settings.reference).expanduser() if settings.reference else None
     for job in jobs:
-        if not JobFolder(job).description() or not JobFolder(job).report().get("verdict", "").startswith("done"):
+        if not JobFolder(job).is_finished():
             raise Refusal(f"{job} holds no finished job. Give the output folder of one.")
         if given and not (job / settings.mesh).is_file():
             raise Refusal(f"{job} has no {settings.mesh} to measure. Run reconstruct on its capture.")

@@ -2,18 +2,23 @@
 
 import os
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
+from PIL import Image
 
 from .. import isolation
 from ..capture.model import Capture, Solve, unique_labels
+from ..capture.photos import Photo, decode, in_threads
 from ..capture.scan import QUARTER_TURNS
-from ..geometry import OPENGL_FROM_OPENCV, Array, transform
+from ..geometry import OPENGL_FROM_OPENCV, Array, Lens, transform
 from ..protocol import files
-from ..storage import write_json
+from ..protocol.storage import write_json
 
+UNDISTORTED_PIXELS = 2048
 PLY_HEADER = (
     "ply\nformat binary_little_endian 1.0\nelement vertex {}\nproperty float x\nproperty float y\nproperty float z\n"
     "property uchar red\nproperty uchar green\nproperty uchar blue\nend_header\n"
@@ -52,7 +57,7 @@ def write_cloud(path: Path, points: Array, colours: Array) -> None:
 
 
 def write_colmap(folder: Path, capture: Capture, solve: Solve, world_from_solve: Array) -> Path:
-    """Returns the folder that its names start from. COLMAP poses pixels as they are stored, so cameras are turned back."""
+    """Returns the folder that its names start from. COLMAP poses pixels as stored, so cameras are turned back."""
     photos = [photo for photo in capture.photos if photo.name in solve.cameras]
     root = Path(os.path.commonpath([photo.path.parent for photo in photos]))
     model = replace(solve, cameras={}, points=transform(world_from_solve, solve.points), sightings={}, marks={})
@@ -65,3 +70,25 @@ def write_colmap(folder: Path, capture: Capture, solve: Solve, world_from_solve:
     folder.mkdir(parents=True)
     isolation.call("plenoprop.capture.colmap:write_model", model, folder, listener=lambda event: None)
     return root
+
+
+def write_undistorted(folder: Path, capture: Capture, solve: Solve) -> None:
+    """Each photo as a lens with no distortion would have taken it, named by its label. No tags are carried over."""
+    photos = [photo for photo in capture.photos if photo.name in solve.cameras]
+    labels = unique_labels([photo.name for photo in photos])
+
+    @lru_cache(4)
+    def sources(lens: Lens) -> tuple[Array, Array]:
+        matrix = np.array([[lens.fx, 0, lens.cx - 0.5], [0, lens.fy, lens.cy - 0.5], [0, 0, 1]])
+        terms = np.array([lens.k1, lens.k2, lens.p1, lens.p2, lens.k3])
+        return cv2.initUndistortRectifyMap(matrix, terms, np.eye(3), matrix, (lens.width, lens.height), cv2.CV_16SC2)
+
+    def write(photo: Photo) -> None:
+        picture = decode(replace(photo, mask=None, alpha=False), UNDISTORTED_PIXELS)
+        straight = cv2.remap(
+            picture, *sources(solve.cameras[photo.name].lens.resized(picture.shape[1], len(picture))), cv2.INTER_LINEAR
+        )
+        Image.fromarray(straight).convert("RGB").save(folder / f"{labels[photo.name]}.jpg", quality=90)
+
+    folder.mkdir(parents=True)
+    list(in_threads(write, photos))

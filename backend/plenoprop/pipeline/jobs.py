@@ -1,6 +1,6 @@
 """The jobs that every front door offers. Imports wait for the call, so that help and refusals come at once."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -30,7 +30,16 @@ def located(place: Place) -> Path:
     return Path(place).expanduser().resolve()
 
 
-def run_job(goal: str, capture: Place, out: Place, settings: Settings, listener: Listener) -> dict[str, Any]:
+def run_job(
+    goal: str,
+    capture: Place,
+    out: Place,
+    settings: Settings,
+    listener: Listener,
+    wishes: Container[str] = (),
+    confined: bool = False,
+) -> dict[str, Any]:
+    """`wishes` may come to hold previews or enough. A `confined` capture may name no file outside its own folder."""
     from ..capture.read import read_capture
     from .folder import JobFolder
     from .publishing import Account
@@ -39,7 +48,7 @@ def run_job(goal: str, capture: Place, out: Place, settings: Settings, listener:
     source, folder = located(capture), JobFolder(located(out))
     account = Account(source, folder, settings, listener)
     try:
-        given = read_capture(source, settings.masks)
+        given = read_capture(source, settings.masks, confined)
     except Refusal as refusal:
         if source.exists():  # a mistyped path leaves no folder behind
             with suppress(Refusal, OSError), folder.claim([source]):
@@ -47,7 +56,7 @@ def run_job(goal: str, capture: Place, out: Place, settings: Settings, listener:
         raise
     with folder.claim(given.folders()):
         try:
-            return run(goal, given, settings, account)
+            return run(goal, given, settings, account, wishes)
         except (Refusal, JobError) as error:
             with suppress(Refusal, OSError):
                 account.own_up(error)

@@ -1,6 +1,7 @@
 """The stages from the poses to the asset. Each is loaded or run only when something needs it."""
 
 import time
+from collections.abc import Container
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,10 @@ from ..progress import Meter
 from ..protocol.errors import Refusal
 from ..protocol.events import Listener
 from ..protocol.settings import TEXTURES, Settings
+from ..protocol.storage import key_of
 from ..report.gallery import illustrate
 from ..report.metrics import field_psnr
 from ..report.page import Gallery
-from ..storage import key_of
 from ..surface.choice import Choice
 from ..surface.extraction import Surface, extract_surface
 from .records import pack_cameras, pack_fields, unpack_fields
@@ -62,13 +63,14 @@ class Maker:
         device: Device,
         region: Array | None,
         focus: Array | None,
+        wishes: Container[str],
     ) -> None:
         self.posed, self.settings, self.stages, self.device, self.focus = posed, settings, stages, device, focus
         self.choice = Choice(posed.cut_out, region, settings.keep == "all")
+        self.wishes = wishes
         self.trained: Field | None = None
         training = settings.quality, settings.scene, float(settings.seconds), float(settings.memory)
         self.field_key = key_of(posed.key, training, sorted(posed.held_out), listed(focus))
-        self.surface_key = key_of(self.field_key, listed(region), settings.keep)
 
     @cached_property
     def field_arrays(self) -> dict[str, Array]:
@@ -111,7 +113,7 @@ class Maker:
         if (checkpoint := folder.recall(UNFINISHED, self.field_key)) and trainer.resume(checkpoint[0]):
             meter.note(f"Resuming training from step {trainer.at.steps:,}.")
         del checkpoint
-        facts |= trainer.train(meter, lambda arrays: folder.store(UNFINISHED, self.field_key, arrays, {}))
+        facts |= trainer.train(meter, lambda arrays: folder.store(UNFINISHED, self.field_key, arrays, {}), self.wishes)
         return trainer.field, facts
 
     def probe(self, camera: Camera) -> Array:
@@ -132,7 +134,8 @@ class Maker:
             surface = extract_surface(self.field, shots, self.posed.solve, self.choice, self.settings.quality, meter)
             return pack_fields(surface), {"triangles": len(surface.faces), "guessed_share": surface.guessed_share}
 
-        return unpack_fields(Surface, self.stages.begin("surface").run(self.surface_key, compute))
+        key = key_of(self.stages.begun["field"].token, listed(self.choice.region), self.settings.keep)
+        return unpack_fields(Surface, self.stages.begin("surface").run(key, compute))
 
     def asset(self, supplied: tuple[Supplied, Array] | None) -> Asset:
         surface, settings = self.surface, self.settings
@@ -144,11 +147,11 @@ class Maker:
             return pack_fields(asset), {"triangles": len(asset.faces), "texture_size": size, **facts}
 
         base = [supplied[0].digest, listed(supplied[1])] if supplied else settings.triangles
-        key = key_of(self.surface_key, base, size, settings.delight)
+        key = key_of(self.stages.begun["surface"].token, base, size, settings.delight)
         return unpack_fields(Asset, self.stages.begin("asset").run(key, compute))
 
     def illustrate(self, asset: Asset | None) -> Gallery:
         held = self.shots(held_out=True)
         return illustrate(
-            self.field, held or self.shots(), bool(held), asset and (asset, self.surface.stage_from_solve)
+            self.field, held or self.shots(), bool(held), (asset, self.surface.stage_from_solve) if asset else None
         )

@@ -11,14 +11,14 @@ from ..progress import Meter
 from ..protocol import files
 from ..protocol.errors import Refusal
 from ..protocol.events import Listener
+from ..protocol.folder import make_output
 from ..protocol.notation import read_region
 from ..protocol.settings import MeshSettings
-from ..storage import replacing
+from ..protocol.storage import replacing
 from ..surface.choice import Choice
 from ..surface.extraction import Extraction
 from ..surface.meshing import vertex_normals
 from ..surface.virtual import bounds_of, cameras_round
-from .folder import make_output
 from .sources import open_source
 
 KINDS = (".ply", ".glb", ".obj", ".stl")

@@ -14,11 +14,12 @@ from ..progress import Meter
 from ..protocol import files
 from ..protocol.errors import Refusal
 from ..protocol.events import Caution, Event, Listener
+from ..protocol.folder import names_in
 from ..protocol.settings import Settings
+from ..protocol.storage import write_json
 from ..report.page import Gallery, write_page
-from ..storage import write_json
 from . import export
-from .folder import JobFolder, names_in
+from .folder import JobFolder
 from .stages import Stages
 from .surveying import Posed
 
@@ -65,12 +66,13 @@ class Account:
         earlier, settings = self.folder.report(posed.key), self.settings
         if files.PROP not in earlier.get("files", []):
             return {}
-        if settings.size and (settings.size, settings.size_of) != (
-            earlier["settings"]["size"],
-            earlier["settings"]["size_of"],
+        moved = settings.floor and settings.floor != earlier["settings"]["floor"]
+        if moved or (
+            settings.size
+            and (settings.size, settings.size_of) != (earlier["settings"]["size"], earlier["settings"]["size_of"])
         ):
             raise Refusal(
-                f"{self.folder.path} holds a finished prop at another size. Use reconstruct to resize it all."
+                f"{self.folder.path} holds a finished prop at another size or floor. Use reconstruct to move it all."
             )
         return earlier
 
@@ -94,6 +96,8 @@ class Account:
             if "colmap" in self.settings.extras:
                 model = staging / files.EXTRAS / "colmap"
                 report["colmap_image_path"] = str(export.write_colmap(model, posed.capture, solve, world_from_solve))
+            if "undistorted" in self.settings.extras:
+                export.write_undistorted(staging / files.EXTRAS / "undistorted", posed.capture, solve)
             if deliver:
                 report |= deliver(staging)
             elif earlier and stale:
@@ -114,9 +118,9 @@ class Account:
     def own_up(self, error: Exception) -> None:
         """Report a job that did not finish. An earlier result keeps its own report, and this one goes beside it."""
         report = self.report | {"verdict": "refused" if isinstance(error, Refusal) else "failed", "reason": str(error)}
-        finished = self.folder.report().get("verdict", "").startswith("done")
+        finished = self.folder.is_finished()
         report |= {"stages": self.stages.facts(), "files": [files.PAGE, files.REPORT]}
-        with self.folder.publishing((self.folder.description() or {}).get("files", [])) as staging:
+        with self.folder.publishing(self.folder.description().get("files", [])) as staging:
             write_page(staging / (files.REFUSAL if finished else files.PAGE), report, Gallery())
             if not finished:
                 write_json(staging / files.REPORT, report)

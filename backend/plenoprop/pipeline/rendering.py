@@ -16,9 +16,9 @@ from ..pictures import as_bytes
 from ..progress import Meter
 from ..protocol.errors import Refusal
 from ..protocol.events import Listener
+from ..protocol.folder import make_output
 from ..protocol.settings import RenderSettings
-from ..storage import replacing
-from .folder import make_output
+from ..protocol.storage import replacing
 from .sources import Source, open_source
 
 FRAME_RATE = 30

@@ -1,5 +1,6 @@
-"""A job from start to end. The public files are written last, so a job that fails leaves the earlier ones as they were."""
+"""A job from start to end. The public files are written last, so a job that fails leaves the earlier ones."""
 
+from collections.abc import Container
 from functools import partial
 from typing import Any
 
@@ -7,12 +8,12 @@ import numpy as np
 
 from ..capture.model import Capture
 from ..geometry import Array
-from ..protocol.notation import read_measure
+from ..protocol.notation import read_floor, read_measure
 from ..protocol.settings import Settings
 from .publishing import Account
 from .surveying import Posed, pose_photos, prepare_photos
 from .typed import Typed, focus_for, region_of
-from .world import Probe, length_between, photo_called, rough_outline, world_of
+from .world import Probe, length_between, photo_called, rough_outline, stood_on, world_of
 
 
 def pose(given: Capture, settings: Settings, account: Account) -> Posed:
@@ -23,7 +24,7 @@ def pose(given: Capture, settings: Settings, account: Account) -> Posed:
     return posed
 
 
-def run(goal: str, given: Capture, settings: Settings, account: Account) -> dict[str, Any]:
+def run(goal: str, given: Capture, settings: Settings, account: Account, wishes: Container[str]) -> dict[str, Any]:
     account.report["rejected_photos"] = given.left_out
     if goal != "poses":  # these import PyTorch. A device or a mesh that will not do is refused before any work
         from . import delivering, making
@@ -38,17 +39,20 @@ def run(goal: str, given: Capture, settings: Settings, account: Account) -> dict
         if measure.ends:
             solve_from_typed = np.eye(4) if measure.photo else typed.solve_from(f"size_of {measure.ends}")
             between = length_between(measure, posed.solve, solve_from_typed, probe)
-        return world_of(outline, stage_from_solve, settings, bool(given.solve), between)
+        origin = None
+        if floor := read_floor(settings.floor):
+            stage_from_solve, origin = stood_on(floor, typed.solve_from(f"floor {floor}"), stage_from_solve)
+        return world_of(outline, stage_from_solve, settings, bool(given.solve), between, origin)
 
     if goal == "poses":
         return account.publish(posed, world(*sparse))
     if measured_in := read_measure(settings.size_of).photo:
         photo_called(measured_in, posed.solve)  # a mistyped name is refused before training
     region = region_of(settings, posed, typed)
-    maker = making.Maker(posed, settings, account.stages, device, region, focus_for(region, posed))
+    maker = making.Maker(posed, settings, account.stages, device, region, focus_for(region, posed), wishes)
     if goal == "train":
         return account.publish(posed, world(*sparse, maker.probe), maker.illustrate(None))
-    asset = maker.asset(supplied and (supplied, typed.solve_from(f"retopology {supplied.digest}")))
+    asset = maker.asset((supplied, typed.solve_from(f"retopology {supplied.digest}")) if supplied else None)
     world_from_solve = world(maker.surface.vertices, maker.surface.stage_from_solve, maker.probe)
     deliver = partial(delivering.write_prop, maker.surface, asset, settings, world_from_solve, account.meter)
     return account.publish(posed, world_from_solve, maker.illustrate(asset), deliver)

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+import uuid
 from collections.abc import Callable
 from typing import Any
 
@@ -28,6 +29,7 @@ class Stage:
         self.name, self.folder, self.listener = name, folder, listener
         self.meter, self.cautions, self.peak = Meter(self.listen, name), list[str](), 0
         self.facts: dict[str, Any] = {}
+        self.token = ""  # stands for this very result in later stages' keys, since two runs differ
 
     def listen(self, event: Event) -> None:
         if isinstance(event, Caution):
@@ -43,9 +45,15 @@ class Stage:
             self.meter.caution(caution)
         if not record:
             seconds = round(time.monotonic() - self.meter.began, 2)
-            facts |= {"cautions": self.cautions, "seconds": seconds, "gigabytes": round(self.peak / 1e9, 2)}
+            facts |= {
+                "token": uuid.uuid4().hex,
+                "cautions": self.cautions,
+                "seconds": seconds,
+                "gigabytes": round(self.peak / 1e9, 2),
+            }
             self.folder.store(self.name, key, arrays, facts)
         self.meter.advance(1, "unchanged" if record else f"{facts['seconds']:.0f} s")
+        self.token = facts.pop("token")
         self.facts = facts | {"reused": bool(record)}
         return arrays
 

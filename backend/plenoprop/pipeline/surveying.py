@@ -14,7 +14,7 @@ from ..poses.setting import Setting, survey
 from ..poses.verdict import Verdict, judge
 from ..progress import Meter
 from ..protocol.settings import Settings
-from ..storage import key_of
+from ..protocol.storage import key_of
 from .records import pack_solve, unpack_solve
 from .stages import Record, Stages
 
@@ -88,4 +88,10 @@ def pose_photos(capture: Capture, thumbnails: Array, settings: Settings, stages:
     key = key_of(version("plenoprop"), capture.fingerprint())
     solve = unpack_solve(stages.begin("poses").run(key, compute))
     by_name = dict(zip((photo.name for photo in capture.photos), thumbnails, strict=True))
-    return Posed(capture, by_name, solve, key, capture.held_out(settings.holdout))
+    return Posed(
+        capture,
+        by_name,
+        solve,
+        key_of(key, [camera.pose.tolist() for camera in solve.cameras.values()]),
+        capture.held_out(settings.holdout),
+    )

@@ -46,7 +46,7 @@ class Typed:
             return {}
 
     def solve_from(self, text: str) -> Array:
-        remembered = (self.folder.description() or {}).get("frames", {})
+        remembered = self.folder.description().get("frames", {})
         frame = self.fitted(remembered.get(text, {}))
         if frame is None:
             written = self.fitted(self.written())

@@ -1,13 +1,15 @@
 """The frame of the public files: Z up, the prop standing on z = 0 at the origin, and any real scale."""
 
+import math
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from ..capture.model import Solve
 from ..geometry import Array, Camera, frame_at, scale_of, transform
-from ..poses.setting import aimed_clump
+from ..poses.setting import aimed_clump, upright
 from ..protocol.errors import Refusal
 from ..protocol.notation import Measure, read_measure
 from ..protocol.settings import Settings
@@ -52,13 +54,26 @@ def photo_called(typed: str, solve: Solve) -> str:
 def length_between(measure: Measure, solve: Solve, solve_from_typed: Array, probe: Probe | None) -> float:
     """In the solve's units."""
     if not measure.photo:
-        return float(np.linalg.norm(np.subtract(*measure.ends))) * scale_of(solve_from_typed)
+        return float(math.dist(*measure.ends)) * scale_of(solve_from_typed)
     name = photo_called(measure.photo, solve)
     return float(np.linalg.norm(np.subtract(*(point_at(solve, name, end, probe) for end in measure.ends))))
 
 
+def stood_on(floor: list[float], solve_from_typed: Array, stage_from_solve: Array) -> tuple[Array, Array]:
+    """The stage frame, tipped so that a given way is up; and the given origin, in the solve's frame."""
+    up, *across = np.reshape(floor[3:], (-1, 3)) @ (stage_from_solve @ solve_from_typed)[:3, :3].T
+    x, y, _ = upright(up) @ across[0] if across else (1, 0, 0)
+    turn = Rotation.from_euler("z", -np.arctan2(y, x)).as_matrix() @ upright(up)
+    return frame_at(np.zeros(3), 1, turn) @ stage_from_solve, transform(solve_from_typed, np.array(floor[:3]))
+
+
 def world_of(
-    points: Array, stage_from_solve: Array, settings: Settings, keep_scale: bool, between: float | None
+    points: Array,
+    stage_from_solve: Array,
+    settings: Settings,
+    keep_scale: bool,
+    between: float | None,
+    origin: Array | None = None,
 ) -> Array:
     """`points` outline the prop. Photos give no size, so its longest side is 1 unless a length is known."""
     staged = transform(stage_from_solve, points)
@@ -69,7 +84,8 @@ def world_of(
         scale = settings.size / (high - low)[2 if side == "height" else (high - low).argmax()]
     else:
         scale = 1 / (scale_of(stage_from_solve) if keep_scale else (high - low).max())
-    return frame_at(np.append((low + high)[:2] / 2, low[2]), scale) @ stage_from_solve
+    foot = np.append((low + high)[:2] / 2, low[2]) if origin is None else transform(stage_from_solve, origin)
+    return frame_at(foot, scale) @ stage_from_solve
 
 
 def rough_outline(posed: Posed) -> Array:

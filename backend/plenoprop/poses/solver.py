@@ -3,6 +3,7 @@
 import tempfile
 import zlib  # noqa: F401  # must come before pycolmap
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pycolmap
@@ -62,11 +63,12 @@ def map_photos(database: Path, count: int, meter: Meter) -> list[pycolmap.Recons
 def judge_pairs(model: pycolmap.Reconstruction, database: Path, problem: Problem) -> dict[Pair, bool]:
     """For each pair of posed photos that plainly match, whether the poses explain their matches."""
     posed, explained = set(model.reg_image_ids()), {}
+    images: Any = model.images
     with pycolmap.Database.open(database) as opened:
         for a, b in problem.matches:
-            inliers = opened.read_two_view_geometry(a + 1, b + 1).inlier_matches if {a + 1, b + 1} <= posed else []
+            inliers: Any = opened.read_two_view_geometry(a + 1, b + 1).inlier_matches if {a + 1, b + 1} <= posed else []
             if len(inliers) >= STRONG_PAIR:
-                first, second, sample = model.images[a + 1], model.images[b + 1], np.asarray(inliers)[::4]
+                first, second, sample = images[a + 1], images[b + 1], np.asarray(inliers)[::4]
                 essential = pycolmap.essential_matrix_from_pose(
                     second.cam_from_world() * first.cam_from_world().inverse()
                 )

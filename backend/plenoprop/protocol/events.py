@@ -26,6 +26,13 @@ class Caution:
 
 
 @dataclass(frozen=True)
+class Preview:
+    """The field as it trains, for a client that asked."""
+
+    jpeg: str  # in base 64
+
+
+@dataclass(frozen=True)
 class Ending:
     text: str
     status: ClassVar[int] = 1
@@ -52,9 +59,9 @@ class Cancelled(Ending):
     pass
 
 
-Event = Progress | Note | Caution | Ending
+Event = Progress | Note | Caution | Preview | Ending
 Listener = Callable[[Event], None]
-KINDS = {kind.__name__.lower(): kind for kind in (Progress, Note, Caution, Done, Refused, Failed, Cancelled)}
+KINDS = {kind.__name__.lower(): kind for kind in (Progress, Note, Caution, Preview, Done, Refused, Failed, Cancelled)}
 
 
 def time_left(progress: Progress) -> str:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from .errors import Refusal
 
-NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-PARTING = r"[\s,;()\[\]]+"
+NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+PARTING = r"[\s,;()\[\]]{1,8}"
 PIXELS = re.compile(rf"(.*[^\s,;]){PARTING}" + PARTING.join([f"({NUMBER})"] * 4) + r"[\s)\]]*")
 SIDES = ("longest", "height")
 LONGEST_TEXT = 1000
@@ -44,13 +44,23 @@ def read_region(text: str) -> list[float]:
     return [*numbers, 0, 0, 0][:9]
 
 
+def read_floor(text: str) -> list[float]:
+    """The origin, the way up, and perhaps the way of X; nothing for a blank."""
+    numbers = numbers_in(text)
+    if text.strip() and (len(numbers) not in (6, 9) or not any(numbers[3:6])):
+        raise Refusal(
+            f"The setting floor must be a point and one or two directions, as x,y,z each, and {text!r} is not."
+        )
+    return numbers
+
+
 def read_measure(text: str) -> Measure:
     text = text.strip()
     if text.lower() in SIDES:
         return Measure(text.lower())
     if len(numbers := numbers_in(text)) == 6:
         measure = Measure(ends=(tuple(numbers[:3]), tuple(numbers[3:])))
-    elif len(text) < LONGEST_TEXT and (found := PIXELS.fullmatch(text)):
+    elif found := PIXELS.fullmatch(text):
         numbers = list(map(float, found.groups()[1:]))
         measure = Measure(ends=(tuple(numbers[:2]), tuple(numbers[2:])), photo=found[1].strip("\"'"))
     else:
@@ -61,7 +71,7 @@ def read_measure(text: str) -> Measure:
 
 
 def joined(words: list[str]) -> list[str]:
-    """A command line on which coordinates are tied to their option, since argparse takes `-1,2,3` for an option itself."""
+    """With coordinates tied to their option, since argparse takes `-1,2,3` for an option itself."""
     result: list[str] = []
     for word in words:
         if result and re.fullmatch(r"--[\w-]+", result[-1]) and re.match(r"-\.?\d", word):

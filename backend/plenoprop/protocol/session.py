@@ -1,4 +1,4 @@
-"""One job on a server of its own, driven by a pump that never blocks. This is all that the add-on needs."""
+"""One job, on a server of its own or a paired one, driven by a pump that never blocks. The add-on needs no more."""
 
 import contextlib
 import os
@@ -6,57 +6,77 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 from .client import Client, read_ticket
 from .errors import Refusal
 from .events import Cancelled, Ending, Event, Failed
-from .settings import Settings
+from .messages import Ticket
 
 PATIENCE = 60  # seconds for a server to start
 
 
-class Session:
-    """The server ends when its standard input closes, so it cannot outlive this process, however that ends."""
+def start_program(words: list[str], log: Path, **variables: str) -> "subprocess.Popen[bytes]":
+    """With no window, and without the host's own Python settings, which would point it at the wrong libraries."""
+    environment = {name: value for name, value in os.environ.items() if name not in ("PYTHONHOME", "PYTHONPATH")}
+    with log.open("wb") as stream:
+        flags = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+        return subprocess.Popen(
+            words, stdin=subprocess.PIPE, stdout=stream, stderr=stream, env=environment | variables, creationflags=flags
+        )
 
-    def __init__(self, program: str, capture: Path, out: Path, settings: Settings) -> None:
-        self.request, self.began = (capture, out, settings), time.monotonic()
+
+class Session:
+    """A server of its own ends when its standard input closes, so it cannot outlive this process."""
+
+    def __init__(self, backend: str | Ticket, *request: Any, previews: bool = False) -> None:
+        """`backend` is a `plenoprop` program, or a paired server. `request` is what `Client.submit` takes."""
+        self.request, self.previews, self.began, self.job, self.cancelled = (
+            request,
+            previews,
+            time.monotonic(),
+            "",
+            False,
+        )
         self.client: Client | None = None
-        self.job = ""
-        self.cancelled = False
+        self.server: subprocess.Popen[bytes] | None = None
         self.scratch = tempfile.TemporaryDirectory(prefix="plenoprop-", ignore_cleanup_errors=True)
         self.ticket, self.log = Path(self.scratch.name, "ticket.json"), Path(self.scratch.name, "server.log")
-        # The host's own Python settings would point the backend at the wrong libraries.
-        environment = {name: value for name, value in os.environ.items() if name not in ("PYTHONHOME", "PYTHONPATH")}
         try:
-            with self.log.open("wb") as log:
-                self.server = subprocess.Popen(
-                    [program, "serve", "--attached", "--ticket", str(self.ticket)],
-                    stdin=subprocess.PIPE,
-                    stdout=log,
-                    stderr=log,
-                    env=environment,
-                    creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-                )
+            if isinstance(backend, Ticket):
+                self.connect(backend)
+            else:
+                self.server = start_program([backend, "serve", "--attached", "--ticket", str(self.ticket)], self.log)
+        except Refusal:
+            self.close()
+            raise
         except OSError as error:
-            self.scratch.cleanup()
-            advice = "Name its `plenoprop` program in the add-on's preferences, or in PLENOPROP_BACKEND."
-            raise Refusal(f"The backend {program} cannot be started ({error.strerror}). {advice}") from error
+            self.close()
+            advice = "Set one up in the add-on's preferences, or name its `plenoprop` program there."
+            raise Refusal(f"The backend {backend} cannot be started ({error.strerror}). {advice}") from error
+
+    def connect(self, ticket: Ticket) -> None:
+        self.client = Client(ticket)
+        self.job = self.client.submit(*self.request, previews=self.previews)  # type: ignore[misc]
 
     def pump(self) -> list[Event]:
         """The events since the last call. The last of all is an Ending."""
-        alive = self.server.poll() is None
+        status = self.server.poll() if self.server else None
         if self.cancelled and not self.client:
             return [Cancelled("Cancelled.")]
         if not self.client and self.ticket.exists():
-            self.client = Client(read_ticket(self.ticket))
-            self.job = self.client.submit(*self.request)
+            try:
+                self.connect(read_ticket(self.ticket))
+            except (Refusal, TypeError, ValueError):
+                return [Failed("The backend is of another version. Set it up again in the add-on's preferences.")]
         events = [event for _, event in self.client.events()] if self.client else []
         if any(isinstance(event, Ending) for event in events):
             return events
-        if not alive:
+        if status is not None:
             said = self.log.read_text(errors="replace").strip().splitlines()[-1:]
-            stopped = f"The backend stopped with status {self.server.returncode}. Run the job again to resume it."
-            events.append(Failed(" ".join([stopped, *said])))
+            events.append(
+                Failed(" ".join([f"The backend stopped with status {status}. Run the job again to resume it.", *said]))
+            )
         elif not self.client and time.monotonic() - self.began > PATIENCE:
             events.append(
                 Failed(f"The backend did not answer in {PATIENCE} s. Check that it is the `plenoprop` program.")
@@ -68,13 +88,19 @@ class Session:
         if self.client:
             self.client.cancel(self.job)
 
+    def enough(self) -> None:
+        if self.client:
+            self.client.enough(self.job)
+
     def close(self) -> None:
+        """A job that is still running gets time to be stopped in good order. An idle server needs none."""
+        busy = bool(self.client and self.client.jobs)
         if self.client:
             self.client.close()
-        if self.server.stdin:
+        if self.server and self.server.stdin:
             self.server.stdin.close()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self.server.wait(3 if self.client else 0)
-        self.server.kill()
-        self.server.wait()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.server.wait(3 if busy else 0)
+            self.server.kill()
+            self.server.wait()
         self.scratch.cleanup()

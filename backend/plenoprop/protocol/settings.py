@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self
 
 from .errors import Refusal
-from .notation import read_measure, read_region
+from .notation import LONGEST_TEXT, read_floor, read_measure, read_region
 
 DEVICES = ("auto", "cpu", "cuda")
 TEXTURES = {"1k": 1024, "2k": 2048, "4k": 4096, "8k": 8192}
 REGION = "A box round what to keep: x0,y0,z0,x1,y1,z1, then any turns about x, y and z in degrees"
 SCENE_SCALE = "For an svox2 checkpoint: the scene_scale that it was trained with"
-FORMATS = ("obj", "ply", "stl", "png", "colmap")
+FORMATS = ("obj", "ply", "stl", "png", "colmap", "undistorted")
 
 
 def _setting(default: Any, help: str, **details: Any) -> Any:
@@ -28,6 +28,8 @@ class Checked:
             value, kind = getattr(self, setting.name), type(setting.default)
             if type(value) is not kind and (kind, type(value)) != (float, int):
                 raise Refusal(f"The setting {setting.name} must be of type {kind.__name__}, and {value!r} is not.")
+            if kind is str and (len(value) > LONGEST_TEXT or "\0" in value):
+                raise Refusal(f"The setting {setting.name} must be a text of at most {LONGEST_TEXT:,} characters.")
             choices, limits = setting.metadata.get("choices"), setting.metadata.get("limits")
             if choices and value not in choices:
                 raise Refusal(f"The setting {setting.name} must be one of {', '.join(choices)}, not {value!r}.")
@@ -35,17 +37,17 @@ class Checked:
                 raise Refusal(f"The setting {setting.name} must be from {limits[0]:,} to {limits[1]:,}, not {value}.")
 
     @classmethod
-    def add_options(cls, parser: argparse.ArgumentParser) -> None:
+    def add_options(cls, parser: argparse.ArgumentParser, defaults: bool = True) -> None:
+        """Without `defaults`, an option that is not given leaves no attribute."""
         for setting in fields(cls):
             option, details = "--" + setting.name.replace("_", "-"), setting.metadata
+            default = setting.default if defaults else argparse.SUPPRESS
             if setting.default is False:
-                parser.add_argument(option, action="store_true", help=details["help"])
+                parser.add_argument(option, action="store_true", default=default, help=details["help"])
             else:
                 help = details["help"] + f" (default: {setting.default})" * (setting.default != "")
                 kind = str.lower if "choices" in details else type(setting.default)
-                parser.add_argument(
-                    option, type=kind, default=setting.default, choices=details.get("choices"), help=help
-                )
+                parser.add_argument(option, type=kind, default=default, choices=details.get("choices"), help=help)
 
     @classmethod
     def taken_from(cls, source: object) -> Self:
@@ -70,6 +72,7 @@ class Settings(Checked):
     masks: str = _setting("auto", "auto (the capture's own, or made for a turntable), none, or a folder of masks")
     region: str = _setting("", REGION)
     keep: str = _setting("prop", "prop, or all that is in the region: a group, or the ground", choices=("prop", "all"))
+    floor: str = _setting("", "Where the prop stands: x,y,z for the origin, for the way up, and if wished for X")
     size: float = _setting(0.0, "A known length in metres, for real scale; 0 gives none", limits=(0, 100_000))
     size_of: str = _setting("longest", "What the size is of: longest, height, 'x,y,z x,y,z' or 'PHOTO x,y x,y'")
     holdout: int = _setting(0, "Keep back every Nth photo to judge the result; 0 keeps none", limits=(0, 10_000))
@@ -87,7 +90,7 @@ class Settings(Checked):
             raise Refusal(f"The setting formats takes {', '.join(FORMATS)}, and not {min(unknown)}.")
         if self.size_of != "longest" and not self.size:
             raise Refusal("The setting size_of says what was measured. Give its length as the size, in metres.")
-        read_region(self.region), read_measure(self.size_of)
+        read_region(self.region), read_floor(self.floor), read_measure(self.size_of)
 
     @property
     def extras(self) -> set[str]:

@@ -47,8 +47,8 @@ def comparison(shot: Shot, field: Field, viewer: Viewer | None) -> dict[str, Arr
         pixels = camera.project(viewer.mesh.vertices)[0]
         first, last = (bound.clip(0, shot.photo.size) for bound in (pixels.min(0), pixels.max(0)))
         side = int(min(1.1 * (last - first).max() + 16, *shot.photo.size))
-        corner = ((first + last - side) / 2).clip(0, np.subtract(shot.photo.size, side))
-        camera = replace(camera, lens=camera.lens.cropped(*corner, side, side))
+        left, top = ((first + last - side) / 2).clip(0, np.subtract(shot.photo.size, side))
+        camera = replace(camera, lens=camera.lens.cropped(left, top, side, side))
     camera = camera.resized(*fit_within((camera.lens.width, camera.lens.height), SIDE))
     pictures = {"Photo": as_bytes(on_white(cut_to(shot, camera))), "Field": as_bytes(field.layers(camera).colour)}
     if viewer:

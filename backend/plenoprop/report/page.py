@@ -1,15 +1,14 @@
 """A job's report as one HTML page that needs no other file."""
 
-import base64
-import io
 from dataclasses import dataclass, field
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 import jinja2
-from PIL import Image
 
 from ..geometry import Array
+from ..pictures import as_jpeg_text
+from ..protocol.files import prop_name
 from .plots import camera_plot, curve_plot
 
 PAGES = jinja2.Environment(
@@ -26,19 +25,14 @@ class Gallery:
     maps: dict[str, Array] = field(default_factory=dict)
 
 
-def inline(picture: Array) -> str:
-    Image.fromarray(picture).save(data := io.BytesIO(), "JPEG", quality=88)
-    return "data:image/jpeg;base64," + base64.b64encode(data.getvalue()).decode()
-
-
 def write_page(path: Path, report: dict[str, Any], gallery: Gallery) -> None:
-    capture, curve = PurePath(report["capture"]), report["stages"].get("field", {}).get("curve")
+    curve = report["stages"].get("field", {}).get("curve")
     text = PAGES.get_template("page.html").render(
         report=report,
-        name=capture.parent.name if capture.name == "images" else capture.name,
+        name=prop_name(Path(report["capture"])),
         gallery=gallery,
         cameras=camera_plot(report["coverage"]) if "coverage" in report else None,
         curve=curve_plot(curve) if curve else None,
-        inline=inline,
+        as_jpeg_text=as_jpeg_text,
     )
     path.write_text(text, "utf-8", "replace")

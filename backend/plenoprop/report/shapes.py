@@ -94,7 +94,7 @@ def settle(
 
 
 def align(shape: Shape, reference: Shape) -> Array:
-    """`reference_from_shape`, a similarity. It starts as they stand, on their principal axes, and turned about each up."""
+    """`reference_from_shape`. It is tried from as they stand, from their principal axes, and from turns about up."""
     own, theirs = shape.sample(FINE_POINTS), reference.sample(FINE_POINTS)
     (own_frame, own_axes), (their_frame, their_axes) = normalising(own), normalising(theirs)
     turns = [their_axes @ turn @ own_axes.T for turn in Rotation.create_group("O").as_matrix()]

@@ -1,116 +1,97 @@
-"""Queues jobs, runs each in a worker process, and streams its events to the client that sent it."""
+"""Answers requests. The ticket's holder names paths on this machine; a paired client reaches only its own store."""
 
-import queue
 import threading
-from collections import deque
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+import time
+from dataclasses import asdict
 
 import zmq
 
-from ..isolation import Child, Outcome
 from ..protocol import messages
-from ..protocol.errors import Refusal
-from ..protocol.events import Cancelled, Done, Ending, Event, Failed, Note, Refused
+from ..protocol.errors import Refusal, explained
+from ..protocol.events import Cancelled
+from ..protocol.messages import Message, entry, is_inner_name
 from ..protocol.settings import Settings
+from .gate import Gate
+from .queueing import Job, Jobs
+from .store import DIGEST, Store
 
-LONGEST_QUEUE = 100
 POLL_MILLISECONDS = 30
-
-
-@dataclass
-class Job:
-    name: str
-    client: bytes
-    arguments: tuple[Any, ...] = ()
-    events: int = 0
-
-
-def job_arguments(message: dict[str, Any]) -> tuple[Any, ...]:
-    goal, capture, out = (message.get(key) for key in ("goal", "capture", "out"))
-    if goal not in messages.GOALS or not isinstance(capture, str) or not isinstance(out, str):
-        raise Refusal(f"A job needs a capture, an out folder, and one of the goals {', '.join(messages.GOALS)}.")
-    try:
-        return goal, capture, out, Settings(**message.get("settings", {}))
-    except TypeError as error:
-        raise Refusal(f"The job's settings are not understood: {error}.") from error
-
-
-def ending_of(outcome: Outcome, out: str) -> Ending:
-    if outcome.error:
-        return (Refused if isinstance(outcome.error, Refusal) else Failed)(str(outcome.error))
-    return Done(f"Done. The files are in {Path(out).name}.", outcome.value["files"])
-
-
-class Worker:
-    """A job's process, and the thread that reads it. ZeroMQ cannot poll a pipe on Windows."""
-
-    def __init__(self, job: Job) -> None:
-        self.job, self.child = job, Child("plenoprop.pipeline.jobs:run_job", *job.arguments)
-        self.inbox: queue.SimpleQueue[Event] = queue.SimpleQueue()
-        threading.Thread(target=self.read, daemon=True).start()
-
-    def read(self) -> None:
-        for message in self.child.messages():
-            self.inbox.put(ending_of(message, self.job.arguments[2]) if isinstance(message, Outcome) else message)
+SWEEP_SECONDS = 3600
+WISHES = ("previews", "enough")
+NAME = r"[\w-]{1,64}"
 
 
 class Server:
-    def __init__(self, socket: zmq.Socket[bytes]) -> None:
-        self.socket = socket
-        self.waiting: deque[Job] = deque()
-        self.worker: Worker | None = None
+    def __init__(self, gate: Gate, jobs: Jobs, store: Store) -> None:
+        self.gate, self.jobs, self.store, self.swept = gate, jobs, store, -float(SWEEP_SECONDS)
 
     def serve(self, stop: threading.Event) -> None:
+        socket = self.gate.socket
         try:
             while not stop.is_set():
-                if self.socket.poll(POLL_MILLISECONDS):
-                    client, *parts = self.socket.recv_multipart()
-                    self.answer(client, parts[-1])
-                if not self.worker and self.waiting:
-                    self.worker = Worker(self.waiting.popleft())
-                while self.worker and not self.worker.inbox.empty():
-                    self.tell(self.worker.job, self.worker.inbox.get())
+                if socket.poll(POLL_MILLISECONDS):
+                    route, *parts = socket.recv_multipart(copy=False)
+                    if self.gate.admits(user := str(parts[-1].get("User-Id"))):
+                        socket.send_multipart([route, self.reply(user, parts[-1].bytes)], zmq.DONTWAIT)
+                self.jobs.turn()
+                if self.gate.keys and not self.jobs.open and time.monotonic() > self.swept + SWEEP_SECONDS:
+                    self.store.sweep()
+                    self.swept = time.monotonic()
         finally:
-            for job in self.jobs():
-                self.tell(job, Failed("The server was stopped. Run the job again to resume it."))
+            self.jobs.stop()
 
-    def jobs(self) -> list[Job]:
-        return [*([self.worker.job] if self.worker else []), *self.waiting]
-
-    def tell(self, job: Job, event: Event) -> None:
-        """By the time that a client hears of an ending, the job's processes are gone."""
-        if isinstance(event, Ending):
-            if self.worker and self.worker.job is job:
-                self.worker.child.stop()
-                self.worker = None
-            self.waiting = deque(other for other in self.waiting if other is not job)
-        job.events += 1
-        self.socket.send_multipart([job.client, messages.encode_event(job.name, job.events, event)])
-
-    def answer(self, client: bytes, data: bytes) -> None:
-        job = Job("", client)
+    def reply(self, user: str, data: bytes) -> bytes:
+        number = None
         try:
-            message = messages.decode(data)
-            job.name = message["job"]
+            message, piece = messages.decode(data)
+            number = message.get("number") if isinstance(message.get("number"), int) else None
             messages.check_version(message)
-            known = next((other for other in self.jobs() if other.name == job.name), None)
-            if message["kind"] == "submit":
-                if not known:
-                    self.accept(job, message)
-            elif message["kind"] == "cancel":
-                if known:
-                    self.tell(known, Cancelled("Cancelled."))
-            else:
-                raise Refusal(f"There is no request called {message['kind']}.")
+            answer, piece = self.answer(user, message, piece)
         except Refusal as refusal:
-            self.tell(job, Refused(str(refusal)))
+            answer, piece = {"refusal": str(refusal)[:2000]}, b""
+        except OSError as error:
+            answer, piece = {"refusal": f"On the server: {explained(OSError(error.errno, error.strerror))}"}, b""
+        return messages.encode(answer | {"number": number}, piece)
 
-    def accept(self, job: Job, message: dict[str, Any]) -> None:
-        job.arguments, ahead = job_arguments(message), len(self.jobs())
-        if ahead >= LONGEST_QUEUE:
-            raise Refusal(f"The server already holds {LONGEST_QUEUE} jobs. Send this one later.")
-        if ahead:
-            self.tell(job, Note(f"Waiting behind {ahead} other job{'s' * (ahead > 1)}."))
-        self.waiting.append(job)
+    def answer(self, user: str, message: Message, piece: bytes) -> tuple[Message, bytes]:
+        kind, remote = entry(message, "kind", str, NAME), user != self.gate.owner
+        if kind == "status":
+            return self.status(user, message), b""
+        if kind == "submit":
+            return {
+                "job": self.jobs.accept(Job(user, entry(message, "job", str, NAME), self.request(user, message))).name
+            }, b""
+        if remote and kind == "put":
+            return self.store.put(user, message, piece), b""
+        if remote and kind in ("results", "get"):
+            return (self.store.get if kind == "get" else self.store.results)(user, message)
+        raise Refusal(f"There is no request called {kind}.")
+
+    def status(self, user: str, message: Message) -> Message:
+        job, wishes = self.jobs.find(user, entry(message, "job", str, NAME)), entry(message, "wishes", list)
+        if not job:
+            return {"state": "unknown"}
+        job.wishes.update(wish for wish in WISHES if wish in wishes)
+        if "cancel" in wishes and job.state != "ended":
+            self.jobs.end(job, Cancelled("Cancelled."))
+        return job.status(entry(message, "heard", int), entry(message, "shown", int))
+
+    def request(self, user: str, message: Message) -> Message:
+        goal = entry(message, "goal", str, "|".join(messages.GOALS))
+        try:
+            settings = messages.GOALS[goal](**entry(message, "settings", dict))
+        except TypeError as error:
+            raise Refusal(f"The job's settings are not understood: {error}.") from error
+        request = {"goal": goal, "settings": asdict(settings), "source": entry(message, "source", str)}
+        if user == self.gate.owner:
+            return request | {"target": entry(message, "target", str)}
+        if not isinstance(settings, Settings):
+            raise Refusal(f"A remote server does not {goal}.")
+        if not all(
+            is_inner_name(str(name)) for name in (request["source"], settings.masks, settings.retopology or "none")
+        ):
+            raise Refusal("A remote job may name only the files that it sent.")
+        return request | {
+            "target": str(self.store.space(user, message, "target")),
+            "listing": entry(message, "listing", str, DIGEST),
+        }

@@ -97,7 +97,9 @@ class Extraction:
         self.volume = grounded(smooth, self.setting, self.choice.region, self.voxel, self.band)
 
     def paint(self, number: int, camera: Camera) -> Array:
-        return (cut_to(self.shots[number], camera)[..., :3] / np.float32(self.shots[number].gain)).clip(0, 255)
+        return (cut_to(self.shots[number], camera)[..., :3] / np.array(self.shots[number].gain, np.float32)).clip(
+            0, 255
+        )
 
     def surround(self, prop: Array, pixel: float, cells: int) -> tuple[Array, Lattice]:
         """The coarse cells in which the prop may lie, and a fine lattice round them."""

@@ -58,7 +58,7 @@ def cut_to(shot: Shot, camera: Camera) -> Array:
 
 def evened(picture: Array, gain: list[float], prop: Array) -> Array:
     """Fine pattern is brought to one contrast, however dark the paint. Broad shading and gloss are played down."""
-    colours, on = picture[..., :3] / (255 * np.float32(gain)), prop.astype(np.float32)
+    colours, on = picture[..., :3] / (255 * np.array(gain, np.float32)), prop.astype(np.float32)
     cover = cv2.GaussianBlur(on, (0, 0), PATTERN) + 1e-4
     broad = cv2.GaussianBlur(colours * on[..., None], (0, 0), PATTERN) / cover[..., None]
     fine = colours - broad

@@ -57,7 +57,7 @@ def cheapest_cut(links: sparse.csr_array, odds: Array) -> Array:
 
 
 def part(skin: Skin, leaning: Array) -> Array:
-    """Which cells are the prop's. `leaning` is the log odds of that from where each lies; the surest teach the colours."""
+    """Which cells are the prop's. `leaning` is the log odds from where each lies. The surest teach colours."""
     lab = cv2.cvtColor(skin.colours.astype(np.float32)[None], cv2.COLOR_RGB2Lab)[0]
     shares = np.column_stack([lab[:, 0] / 100, 0.5 + np.arcsinh(lab[:, 1:] / CHROMA) / 7])
     bins, links = np.ravel_multi_index((shares * BINS).astype(int).T, BINS, "clip"), links_of(skin, lab)

@@ -113,8 +113,8 @@ class Sculptor:
             for item in (weigh_shape, step_shape):
                 device.each(item, len(self.band.places) - 1, grid, self.learning, sculpting, self.shape)
         colour = between(COLOUR_RATE, done) * (1 if moving else 2)
-        rates = map(f32, (0, colour, colour * HARMONIC_RATE * moving, colour * DECAY, 0))
-        device.descend(grid, self.learning, Rates(*rates, u32(len(grid.density))))
+        harmonic, decay = f32(colour * HARMONIC_RATE * moving), f32(colour * DECAY)
+        device.descend(grid, self.learning, Rates(f32(0), f32(colour), harmonic, decay, decay, u32(0)))
 
     def run(self, meter: Meter) -> Tensor:
         """Returns the signed distance on the whole lattice, in its voxels."""

@@ -75,7 +75,7 @@ def probe_texel(i: Index, points: Array, normals: Array, depths: Views, glow: Vi
 def bake_texel(
     i: Index, texels: Texels, photo: Views, depths: Views, glow: Views, gain: Array, slack: Real, merit: Real
 ) -> None:
-    """Add one photo's colour to a texel that it sees, weighted steeply by its `merit` and the pixels that it spends there.
+    """Add one photo's colour to a texel that it sees, weighted steeply by its `merit` and its pixels there.
 
     It counts for less where it is brighter than is usual at that texel, and it fades out towards its own edges.
     """

@@ -1,6 +1,6 @@
 """Training a signed distance, which a grid holds as `-sharpness` times the distance in voxels.
 
-`reference.shape_priors` states the priors. Their gradient takes two passes: `weigh_shape` leaves what each voxel's own
+`reference.shape_push` states the priors. They take two passes: `weigh_shape` leaves what each voxel's own
 terms ask of its neighbours, and `step_shape` gathers that and takes a step of Adam.
 """
 

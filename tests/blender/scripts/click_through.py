@@ -13,6 +13,7 @@ bpy.context.preferences.view.show_splash = False
 bpy.data.batch_remove(bpy.data.objects)
 for name, value in fields.items():
     setattr(bpy.context.scene.plenoprop, name, value)
+bpy.app.timers.register(lambda: bpy.ops.ed.undo_push(message="Start") and None)
 state = {"ticks": 0, "draws": 0}
 panels.MainPanel.append(lambda panel, context: state.update(draws=state["draws"] + 1))
 
@@ -29,6 +30,8 @@ def watch():
         ticks=state["ticks"] + 1,
         sidebar=[window.x + sidebar.x + sidebar.width // 2, window.y + sidebar.y + sidebar.height],
         stage=job.progress and job.progress.stage,
+        previewing=bool(job.previews),
+        camera=bpy.context.scene.camera and bpy.context.scene.camera.name,
         running=bool(job.session),
         ending=job.ending and [type(job.ending).__name__, job.ending.text],
         objects=sorted(member.name for member in bpy.data.objects if member.type == "MESH"),

@@ -26,6 +26,8 @@ def describe(member):
         facts["triangles"] = len(member.data.polygons)
         facts["colours"] = len({tuple(item.color) for layer in member.data.color_attributes for item in layer.data})
         facts["packed"] = [bool(node.image.packed_file) for node in nodes if node.type == "TEX_IMAGE"]
+    if member.type == "CAMERA":
+        facts["background"] = list(member.data.background_images[0].image.size)
     return facts
 
 

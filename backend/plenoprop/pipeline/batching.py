@@ -1,0 +1,162 @@
+"""Many captures, each in a process of its own: here, one for each device, or on a Dask cluster."""
+
+import os
+import queue
+import time
+import tomllib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from .. import isolation
+from ..devices import CPU, variables_for
+from ..protocol.errors import JobError, Refusal
+from ..protocol.files import prop_name
+from ..protocol.folder import Busy, Folder
+from ..protocol.messages import is_inner_name
+from ..protocol.settings import Settings
+from ..protocol.storage import key_of
+
+TRIES, LOCK_SECONDS = 3, 30  # after a worker is lost; and for its process to let go of the folder
+
+
+@dataclass(frozen=True)
+class Task:
+    capture: Path
+    out: Path
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class Result:
+    task: Task
+    verdict: str  # done, skipped, refused or failed
+    seconds: float
+    text: str
+
+
+def read_plan(file: Path) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """The defaults, and each capture's table. Paths start from the file's folder."""
+    try:
+        plan = tomllib.loads(file.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise Refusal(
+            f"{file} cannot be read as TOML in UTF-8: {error}. Write Windows paths in single quotes."
+        ) from error
+    defaults, captures = plan.pop("defaults", {}), plan.pop("captures", {})
+    tables = [defaults, *captures.values()] if isinstance(captures, dict) else [None]
+    if plan or not all(isinstance(table, dict) for table in tables):
+        raise Refusal(f"{file} may hold only a [defaults] table, and a [captures.NAME] table for each capture.")
+
+    def located(table: dict[str, Any]) -> dict[str, Any]:
+        table = {name.replace("-", "_"): value for name, value in table.items()}
+        for name in table.keys() & {"path", "masks", "retopology"}:
+            if not isinstance(table[name], str) or not table[name].isprintable():
+                raise Refusal(
+                    f"{file}: {name} must be a path, not {table[name]!r}. Write Windows paths in single quotes."
+                )
+            if name == "path" or table[name] not in ("auto", "none", ""):
+                table[name] = str(file.resolve().parent / Path(table[name].replace("\\", "/")).expanduser())
+        return table
+
+    return located(defaults), {name: located({"path": name} | table) for name, table in captures.items()}
+
+
+def plan_tasks(sources: list[Path], out: Path, given: dict[str, Any]) -> list[Task]:
+    """`sources` are captures and TOML files. A capture's own table beats what is `given`, and that the defaults."""
+    given = given | {
+        name: str(Path(given[name]).resolve())
+        for name in ("masks", "retopology")
+        if given.get(name, "") not in ("", "auto", "none")
+    }
+    tasks: dict[str, Task] = {}
+    for source in dict.fromkeys(source.resolve() for source in sources):
+        defaults, captures = (
+            read_plan(source) if source.suffix.lower() == ".toml" else ({}, {prop_name(source): {"path": source}})
+        )
+        for name, own in captures.items():
+            if name.casefold() in tasks or not is_inner_name(name) or "/" in name:
+                raise Refusal(
+                    f"{name!r}, from {source}, is taken or is no folder's name. Name the captures in a TOML file."
+                )
+            capture = Path(own.pop("path"))
+            try:
+                tasks[name.casefold()] = Task(capture, out.resolve() / name, Settings(**defaults | given | own))
+            except (TypeError, Refusal) as error:
+                raise Refusal(f"The settings of {name} in {source} will not do. {error}") from error
+    if not tasks:
+        raise Refusal("The batch is empty. Give captures, or a TOML file with a [captures.NAME] table for each.")
+    return list(tasks.values())
+
+
+def signature(task: Task) -> str:
+    """Changes whenever a setting does, or a file that the job reads or wrote."""
+    folder, settings = Folder(task.out), task.settings
+    roots = {task.capture, folder.cache / "masks", *map(Path, folder.description().get("inputs", []))}
+    roots |= {Path(path) for path in (settings.masks, settings.retopology) if path not in ("", "auto", "none")}
+    roots |= {task.out / name for name in folder.report().get("files", [])}
+    found = {Path(parent, name) for root in roots for parent, _, names in os.walk(root) for name in names}
+    marks = [
+        (str(path), path.stat().st_size, path.stat().st_ctime_ns, path.stat().st_mtime_ns)
+        for path in sorted(found | roots)
+        if path.is_file()
+    ]
+    return key_of(version("plenoprop"), asdict(settings), marks)
+
+
+def attempt(task: Task, variables: dict[str, str]) -> dict[str, Any]:
+    deadline, lost = time.monotonic() + LOCK_SECONDS, 0
+    while True:
+        try:
+            arguments = "reconstruct", task.capture, task.out, task.settings
+            return isolation.call(
+                "plenoprop.pipeline.jobs:run_job", *arguments, listener=lambda event: None, variables=variables
+            )
+        except Busy:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(1)
+        except isolation.Lost:
+            if (lost := lost + 1) == TRIES:
+                raise
+
+
+def run_task(task: Task, variables: dict[str, str]) -> Result:
+    began, folder = time.monotonic(), Folder(task.out)
+    try:
+        if folder.is_finished() and folder.description().get("batch") == signature(task):
+            return Result(task, "skipped", 0, "It is finished already.")
+        report = attempt(task, variables)
+        if all(Path(path).stat().st_ctime < time.time() - (time.monotonic() - began) for path in inputs_of(task)):
+            folder.note(batch=signature(task))
+    except (Refusal, JobError, OSError) as error:
+        return Result(task, "refused" if isinstance(error, Refusal) else "failed", time.monotonic() - began, str(error))
+    return Result(task, "done", time.monotonic() - began, " ".join(report["cautions"][:1] or report["advice"][:1]))
+
+
+def inputs_of(task: Task) -> list[Path]:
+    """A photo that changed while the job ran must not pass for one that it used."""
+    return [task.capture, *task.capture.rglob("*")]
+
+
+def run_here(tasks: list[Task], devices: list[str]) -> Iterator[Result]:
+    """As they finish. Where there are cards, the CPU is left to feed them."""
+    free: queue.SimpleQueue[str] = queue.SimpleQueue()
+    for device in (used := [device for device in devices if device != CPU] or devices):
+        free.put(device)
+
+    def run(task: Task) -> Result:
+        device = free.get()
+        try:
+            return run_task(task, variables_for(device))
+        finally:
+            free.put(device)
+
+    pool = ThreadPoolExecutor(len(used))
+    try:
+        yield from (future.result() for future in as_completed([pool.submit(run, task) for task in tasks]))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

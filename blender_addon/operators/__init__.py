@@ -1,0 +1,1 @@
+"""The buttons. Each passes its arguments to an ordinary function."""

@@ -1,0 +1,129 @@
+"""Looking through the photos' cameras, and at the trained field."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any, ClassVar
+
+import bpy
+from mathutils import Matrix
+
+from plenoprop.protocol.errors import Refusal
+from plenoprop.protocol.events import Done
+from plenoprop.protocol.settings import RenderSettings
+
+from ..importers import ledger, with_role
+from ..importers.cameras import is_photo_camera, look_through, make_camera
+from ..properties import resolved
+from ..running import Sequel
+from .base import Action, Choosing, launch, needed_scan
+
+VIEW_PIXELS, VIEW_ROLE = 900, "field view"
+
+
+def enter_camera_view() -> None:
+    for area in (area for window in bpy.context.window_manager.windows for area in window.screen.areas):
+        if area.type == "VIEW_3D":
+            area.spaces.active.region_3d.view_perspective = "CAMERA"
+            return
+
+
+def frame_of(projection: Matrix, scan_from_camera: Matrix, width: int, height: int) -> dict[str, Any]:
+    """A camera as transforms.json has it, from OpenGL's matrix."""
+    if projection[3][3]:
+        raise Refusal("The field is rendered in perspective alone. Switch the view or the camera to it.")
+    place, turn, _ = scan_from_camera.decompose()
+    return {
+        "w": width,
+        "h": height,
+        "fl_x": projection[0][0] * width / 2,
+        "fl_y": projection[1][1] * height / 2,
+        "cx": (1 - projection[0][2]) * width / 2,
+        "cy": (1 + projection[1][2]) * height / 2,
+        "transform_matrix": [list(row) for row in Matrix.LocRotScale(place, turn, None)],
+    }
+
+
+def render_field(folder: Path, frames: list[dict[str, Any]], target: Path, sequel: Sequel) -> None:
+    (views := Path(tempfile.mkdtemp(dir=bpy.app.tempdir), "views.json")).write_text(json.dumps({"frames": frames}))
+    launch(
+        "render", folder, target, RenderSettings(views=str(views), device=bpy.context.scene.plenoprop.device), sequel
+    )
+
+
+class LookThrough(Action):
+    bl_idname, bl_label = "plenoprop.look_through", "Look Through Photo"
+    bl_description = "Look through the selected photo's camera, or the one before or after, at its resolution"
+    bl_options: ClassVar = {"UNDO"}
+
+    step: bpy.props.IntProperty(name="Step", description="How many photos to go on by", options={"SKIP_SAVE"})
+
+    def act(self, context: bpy.types.Context) -> None:
+        cameras, scene = with_role(needed_scan(context)[0], "camera"), context.scene
+        start = context.active_object if is_photo_camera(context.active_object) and not self.step else scene.camera
+        if cameras:
+            look_through(scene, cameras[((cameras.index(start) if start in cameras else 0) + self.step) % len(cameras)])
+            enter_camera_view()
+
+
+class ViewField(Action):
+    bl_idname, bl_label = "plenoprop.view_field", "View Field"
+    bl_description = "Render the trained field from this view, and show it through a camera there"
+
+    def act(self, context: bpy.types.Context) -> None:
+        (root, folder), region = needed_scan(context), next(own for own in context.area.regions if own.type == "WINDOW")
+        view, shrink, name = (
+            context.space_data.region_3d,
+            min(1, VIEW_PIXELS / max(region.width, region.height)),
+            root.name,
+        )
+        scan_from_view = root.matrix_world.inverted_safe() @ view.view_matrix.inverted()
+        frame = frame_of(
+            view.window_matrix, scan_from_view, round(region.width * shrink), round(region.height * shrink)
+        )
+        target = Path(tempfile.mkdtemp(dir=bpy.app.tempdir))
+
+        def show(done: Done) -> None:
+            if not (scan := bpy.data.objects.get(name)):
+                raise Refusal(f"{name} has left the scene.")
+            ledger.remove(set(with_role(scan, VIEW_ROLE)) & ledger.untouched(scan))
+            camera = make_camera(frame | {"label": f"{name} field"}, target.parent / done.files[0])
+            camera.parent, camera[ledger.ROLE], background = scan, VIEW_ROLE, camera.data.background_images[0]
+            background.alpha, background.display_depth = 1, "FRONT"
+            scan.users_collection[0].objects.link(camera)
+            ledger.stamp([camera])
+            look_through(bpy.context.scene, camera)
+            enter_camera_view()
+
+        render_field(folder, [frame], target, show)
+
+
+class RenderField(Choosing):
+    bl_idname, bl_label = "plenoprop.render_field", "Render Field Animation"
+    bl_description = "Render the trained field along the scene camera's animation, as an .mp4 or a folder of pictures"
+
+    filepath: bpy.props.StringProperty(
+        name="File", description="An .mp4 file, or a folder", subtype="FILE_PATH", default="field.mp4"
+    )
+
+    def act(self, context: bpy.types.Context) -> None:
+        (root, folder), scene, frames = needed_scan(context), context.scene, []
+        if not scene.camera:
+            raise Refusal("The scene has no camera. Add one, and animate it.")
+        render, now = scene.render, scene.frame_current
+        width, height = (
+            max(2, side * render.resolution_percentage // 100) for side in (render.resolution_x, render.resolution_y)
+        )
+        try:
+            for number in range(scene.frame_start, scene.frame_end + 1, scene.frame_step):
+                scene.frame_set(number)
+                camera = scene.camera.evaluated_get(graph := context.evaluated_depsgraph_get())
+                projection = camera.calc_matrix_camera(
+                    graph, x=width, y=height, scale_x=render.pixel_aspect_x, scale_y=render.pixel_aspect_y
+                )
+                frames.append(
+                    frame_of(projection, root.matrix_world.inverted_safe() @ camera.matrix_world, width, height)
+                )
+        finally:
+            scene.frame_set(now)
+        render_field(folder, frames, resolved(self.filepath), lambda done: None)

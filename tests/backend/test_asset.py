@@ -1,0 +1,261 @@
+"""Budgets, UVs, maps and files."""
+
+import json
+import shutil
+import subprocess
+
+import cv2
+import numpy as np
+import pytest
+import trimesh
+from PIL import Image
+from scipy.spatial import ConvexHull
+
+import plenoprop
+import synthetic
+from plenoprop import Refusal, Settings
+from plenoprop.asset.building import Order, build_asset
+from plenoprop.asset.casting import Caster
+from plenoprop.asset.mesh import uv_areas
+from plenoprop.asset.simplify import collision_hull, levels_of_detail, simplify
+from plenoprop.asset.unwrap import unwrap
+from plenoprop.asset.viewing import Viewer, check_likeness
+from plenoprop.capture.model import Shot
+from plenoprop.capture.photos import inspect
+from plenoprop.geometry import GLTF_FROM_WORLD, unit
+from plenoprop.pictures import psnr
+from plenoprop.progress import Meter
+from plenoprop.protocol.errors import JobError
+from plenoprop.surface.extraction import Surface
+from plenoprop.surface.meshing import march, pieces_of
+from plenoprop.surface.volume import Lattice, Volume
+from programs import ROOT, TINY, cameras_in
+
+
+def meshed(distance, cell):
+    lattice = Lattice.filling(np.array([-0.5, -0.5, -0.1]), np.array([0.5, 0.5, 1.0]), cell, 8)
+
+    def fill(first, last):
+        part = lattice.part(first, last)
+        return distance(part.points(np.ones(part.shape, bool))).reshape(part.shape) / (3 * cell)
+
+    return march(Volume.build(lattice, fill))
+
+
+@pytest.fixture(scope="module")
+def knobbly():
+    """Full of thin parts and openings."""
+    return meshed(
+        lambda points: np.maximum(0.2 * (0.5 - synthetic.paint(points / 2)[:, 0]), synthetic.distance_to_prop(points)),
+        0.012,
+    )
+
+
+@pytest.mark.parametrize("budget", [3001, 12_000])
+def test_the_budget_is_met_and_the_mesh_stays_manifold(knobbly, budget):
+    light = trimesh.Trimesh(*simplify(*knobbly, budget))
+    assert 0.98 * budget <= len(light.faces) <= budget
+    assert (light.is_watertight, light.euler_number) == (True, trimesh.Trimesh(*knobbly).euler_number)
+    assert light.volume == pytest.approx(trimesh.Trimesh(*knobbly).volume, rel=0.05)
+
+
+def test_an_impossible_budget_says_what_is_needed(knobbly):
+    with pytest.raises(Refusal, match=r"100 triangles is impossible.* need \d"):
+        simplify(*knobbly, 100)
+
+
+@pytest.mark.parametrize("shape", ["prop", "knobbly"])
+def test_uvs_are_even_apart_and_never_mirrored(knobbly, shape):
+    vertices, faces = simplify(*(knobbly if shape == "knobbly" else meshed(synthetic.distance_to_prop, 0.015)), 5000)
+    sources, charted, uvs = unwrap(vertices, faces, 2048)
+    areas, charts = uv_areas(uvs, charted), pieces_of(charted, len(uvs))[charted[:, 0]]
+    density = np.sqrt(areas / trimesh.Trimesh(vertices[sources], charted, process=False).area_faces)
+    assert (areas > 0).all()
+    assert 0 < uvs.min() < uvs.max() < 1
+    assert np.quantile(density, [0.05, 0.95]) / np.median(density) == pytest.approx(1, abs=0.25)
+    assert shape == "knobbly" or (charts.max() < 100 and areas.sum() > 0.65)
+    owners = np.zeros((2048, 2048), np.float32)
+    for corners, chart in zip(uvs[charted], charts, strict=True):
+        cv2.fillConvexPoly(owners, (corners * 2048 * 16).astype(np.int32), int(chart) + 1, shift=4)
+    assert np.count_nonzero(owners) > areas.sum() * 2048**2  # or some lie on others
+    assert (cv2.dilate(owners, np.ones((5, 5))) == owners)[owners > 0].all()
+
+
+def test_levels_of_detail_keep_their_place_in_the_texture():
+    vertices, faces = simplify(*meshed(synthetic.distance_to_prop, 0.015), 6000)
+    sources, charted, uvs = unwrap(vertices, faces, 1024)
+    levels, top = levels_of_detail(vertices[sources], charted, uvs, 2), Caster(np.pad(uvs, ((0, 0), (0, 1))), charted)
+    assert [len(level) for level in levels] == [3000, 1500]
+    assert trimesh.Trimesh(vertices[sources], levels[-1]).is_watertight
+    hits = top.cast(np.pad(uvs[levels[-1]].mean(1), ((0, 0), (0, 1)), constant_values=1), np.array([0, 0, -1]))
+    assert hits.hit.mean() > 0.95
+    assert (
+        np.quantile(
+            np.linalg.norm(hits.blend(vertices[sources]) - vertices[sources][levels[-1]].mean(1)[hits.hit], axis=1),
+            0.99,
+        )
+        < 0.02
+    )
+
+
+def test_the_collision_mesh_is_convex_light_and_holds_the_prop(knobbly):
+    hull = collision_hull(knobbly[0])
+    assert len(hull.faces) <= 255
+    assert hull.volume == pytest.approx(ConvexHull(hull.vertices).volume)
+    assert 1 <= hull.volume / ConvexHull(knobbly[0]).volume < 1.1
+    assert ConvexHull(np.vstack([hull.vertices, knobbly[0]])).volume == pytest.approx(hull.volume, rel=1e-4)
+
+
+@pytest.fixture(scope="module")
+def baked(device, tmp_path_factory):
+    """From the true surface, and photos that each have their own exposure and a highlight in the middle."""
+    folder, shots, spot = tmp_path_factory.mktemp("glossy"), [], np.indices((300, 400)).T - [110, 200]
+    for number, camera in enumerate(synthetic.ring(24)):
+        gain, shine = 0.8 + 0.1 * (number % 4), 0.5 * np.exp(-(spot**2).sum(2).T / 14**2)[..., None]
+        synthetic.save(folder / f"{number}.png", synthetic.trace(camera)[0] * gain + shine)
+        shots.append(Shot(inspect(str(number), folder / f"{number}.png"), camera, [gain] * 3))
+    vertices, faces = meshed(synthetic.distance_to_prop, 0.008)
+    surface = Surface(vertices, faces, np.zeros(0), np.zeros(0), 0.008, np.eye(4))
+    return [
+        build_asset(device, surface, shots, Order(400, 512, delight), Meter())[0] for delight in (False, True)
+    ], shots
+
+
+def looked_up(asset, picture):
+    """Points of the mesh, a map's values there, and the mesh's normals and tangents."""
+    hits = Caster(asset.vertices, asset.faces).look(synthetic.ring(7)[1])
+    u, v = (hits.blend(asset.uvs) * 512).astype(int).T
+    return hits.blend(asset.vertices), picture[511 - v, u] / 255, hits.blend(asset.normals), hits.blend(asset.tangents)
+
+
+def test_highlights_and_exposure_stay_out_of_the_base_colour(baked):
+    asset, camera = baked[0][0], synthetic.ring(7)[1]
+    sight, (wanted, covered) = Viewer(asset, asset.base_colour).look(camera), synthetic.trace(camera)
+    both = covered[sight.covered]
+    assert psnr(sight.textured[both], wanted[sight.covered][both]) > 28
+    assert np.quantile((sight.textured - wanted[sight.covered])[both].mean(1), 0.98) < 0.09
+    assert asset.base_colour.max(2).min() > 0  # no texel is left black, seen or not
+
+
+def test_the_normal_map_restores_the_full_surface(baked):
+    points, bumps, normals, tangents = looked_up(baked[0][0], baked[0][0].normal_map)
+    frame = np.stack([tangents[:, :3], np.cross(normals, tangents[:, :3]) * tangents[:, 3:], normals], 1)
+    true = unit(
+        np.stack(
+            [
+                synthetic.distance_to_prop(points + step) - synthetic.distance_to_prop(points - step)
+                for step in 1e-3 * np.eye(3)
+            ],
+            1,
+        )
+    )
+    mapped, bare = (
+        np.degrees(np.arccos((unit(own) * true).sum(1).clip(max=1))).mean()
+        for own in (np.einsum("nk,nkd->nd", 2 * bumps - 1, frame), normals)
+    )
+    assert mapped < min(2.5, bare / 2)
+
+
+def test_occlusion_darkens_the_crease_and_delighting_lifts_it(baked):
+    (points, openness, _, _), (lit, unlit) = (
+        looked_up(baked[0][0], baked[0][0].occlusion),
+        (looked_up(own, own.base_colour)[1] for own in baked[0]),
+    )
+    crease, top = (
+        (np.abs(points[:, 2] - 0.39) < 0.02) & (np.hypot(points[:, 0] - 0.05, points[:, 1]) < 0.22),
+        points[:, 2] > 0.75,
+    )
+    assert openness[crease].mean() < 0.6 < 0.98 < openness[top].mean()
+    assert unlit[crease].mean() > 1.1 * lit[crease].mean()
+    assert unlit[top].mean() == pytest.approx(lit[top].mean(), rel=0.01)
+
+
+def test_a_black_blank_or_misplaced_asset_fails(baked):
+    (asset, _), shots = baked
+    assert check_likeness(asset, asset.base_colour, shots[:4]) > 20
+    blank, aside = np.broadcast_to(np.median(asset.base_colour, (0, 1)), (64, 64, 3)).astype(np.uint8), np.eye(4)
+    aside[0, 3] = 0.15
+    for mesh, texture in ((asset, 0 * blank), (asset, blank), (asset.moved(aside), asset.base_colour)):
+        with pytest.raises(JobError, match="does not look like the photos"):
+            check_likeness(mesh, texture, shots[:4])
+
+
+@pytest.fixture(scope="module")
+def everything(job, photos, tmp_path_factory):
+    out = shutil.copytree(job.out, tmp_path_factory.mktemp("everything") / "out")
+    plenoprop.reconstruct(
+        photos.folder, out, Settings(**job.settings, lods=2, collision=True, formats="obj, PLY,stl", normals="directx")
+    )
+    return out
+
+
+def test_every_format_holds_the_same_prop(everything):
+    prop, levels = trimesh.load_mesh(everything / "prop.glb"), trimesh.load_scene(everything / "lods.glb")
+    assert {name: len(own.faces) for name, own in levels.geometry.items()} == {
+        "prop_LOD0": 3000,
+        "prop_LOD1": 1500,
+        "prop_LOD2": 750,
+    }
+    assert (everything / "lods.glb").stat().st_size < 1.3 * (everything / "prop.glb").stat().st_size  # one set of maps
+    for kind, frame in (("obj", np.eye(4)), ("ply", GLTF_FROM_WORLD), ("stl", GLTF_FROM_WORLD)):
+        other = trimesh.load_mesh(everything / "export" / f"prop.{kind}").apply_transform(frame)
+        np.testing.assert_allclose(other.bounds, prop.bounds, atol=1e-5)
+    assert trimesh.load_mesh(everything / "export" / "prop_LOD2.obj").visual.material.image.size == (1024, 1024)
+    opengl, directx = (
+        np.array(prop.visual.material.normalTexture),
+        np.array(Image.open(everything / "export" / "prop_normal.png")),
+    )
+    np.testing.assert_array_equal(directx, np.abs(opengl - np.array([0, 255, 0])))
+
+
+def test_khronos_validator_finds_nothing(everything):
+    if not (ROOT / ".venv-node").exists():
+        pytest.skip("gltf-validator is not installed; .ci/run does that")
+    script = "require('gltf-validator').validateBytes(new Uint8Array(fs.readFileSync(process.argv[1]))).then(r => console.log(JSON.stringify(r.issues)))"
+    for name in ("prop.glb", "lods.glb", "collision.glb"):
+        issues = json.loads(subprocess.check_output(["node", "-e", script, everything / name], cwd=ROOT / ".venv-node"))
+        assert (issues["numErrors"], issues["numWarnings"]) == (0, 0), issues
+
+
+def test_the_texture_size_only_bakes_again(tiny_set, tiny_copy):
+    report = plenoprop.reconstruct(tiny_set, tiny_copy, Settings(**TINY, texture="2k"))
+    assert [name for name, facts in report["stages"].items() if not facts["reused"]] == ["asset"]
+    material = trimesh.load_mesh(tiny_copy / "prop.glb").visual.material
+    assert {own.size for own in (material.baseColorTexture, material.normalTexture, material.occlusionTexture)} == {
+        (2048, 2048)
+    }
+
+
+def retopology(job, mirrored):
+    surface = trimesh.load_mesh(job / "surface.ply")
+    vertices, faces = simplify(surface.vertices, surface.faces, 300)
+    sources, faces, uvs = unwrap(vertices, faces, 1024)
+    return trimesh.Trimesh(
+        vertices[sources],
+        faces,
+        visual=trimesh.visual.TextureVisuals(1 - uvs if not mirrored else uvs[:, ::-1]),
+        process=False,
+    )
+
+
+@pytest.mark.parametrize(("kind", "frame"), [("obj", np.eye(4)), ("glb", GLTF_FROM_WORLD)])
+def test_the_bake_runs_onto_a_supplied_mesh_where_it_stands(job, job_copy, photos, tmp_path, kind, frame):
+    mesh = retopology(job.out, mirrored=kind == "obj")
+    mesh.copy().apply_transform(frame).export(tmp_path / f"own.{kind}")
+    plenoprop.reconstruct(photos.folder, job_copy, Settings(**job.settings, retopology=str(tmp_path / f"own.{kind}")))
+    prop = trimesh.load_mesh(job_copy / "prop.glb").apply_transform(GLTF_FROM_WORLD.T)
+    np.testing.assert_allclose(prop.triangles, mesh.triangles, atol=1e-5)
+    np.testing.assert_allclose(prop.visual.uv[prop.faces], mesh.visual.uv[mesh.faces], atol=1e-5)
+    hits = Caster(prop.vertices, prop.faces).look(cameras_in(job_copy)["09.jpg"])
+    shown = trimesh.visual.uv_to_color(hits.blend(prop.visual.uv), prop.visual.material.baseColorTexture)[:, :3] / 255
+    assert psnr(shown, synthetic.trace(photos.cameras["09.jpg"])[0].reshape(-1, 3)[hits.hit]) > 23
+
+
+def test_a_supplied_mesh_that_will_not_do_is_told_why(tiny_job, tiny_copy, tiny_set, tmp_path):
+    retopology(tiny_job, False).apply_translation([3, 0, 0]).export(tmp_path / "far.obj")
+    trimesh.creation.box().export(tmp_path / "bare.obj")
+    (tmp_path / "broken.glb").write_text("glTF")
+    for name, cause in (("far.obj", "far from the scan"), ("bare.obj", "has no UVs"), ("broken.glb", "cannot be read")):
+        with pytest.raises(Refusal, match=f"{name} .*{cause}"):
+            plenoprop.reconstruct(tiny_set, tiny_copy, Settings(**TINY, retopology=str(tmp_path / name)))
+    assert (tiny_copy / "prop.glb").read_bytes() == (tiny_job / "prop.glb").read_bytes()

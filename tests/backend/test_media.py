@@ -1,0 +1,192 @@
+"""Videos, RAW files, colour profiles, and the files that lie about beside photos."""
+
+import shutil
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+from PIL import Image, ImageCms, ImageFilter, TiffImagePlugin
+
+import plenoprop
+import synthetic
+from plenoprop import Refusal, Settings
+from plenoprop.capture import hdr
+from plenoprop.capture.photos import decode, inspect
+from plenoprop.capture.preparing import screen, with_frames, with_previews
+from plenoprop.capture.read import read_capture
+from plenoprop.progress import Meter
+
+BLOCKS = np.kron(np.random.default_rng(0).integers(40, 215, (6, 60, 3)), np.ones((16, 16, 1))).astype(np.uint8)
+
+
+def write_video(path, frames, turn=0, rate=30, codec="libx264", pixels="yuv444p", **tags):
+    with av.open(path, "w") as container:
+        stream = container.add_stream(codec, rate, options={"crf": "8", "preset": "ultrafast"})
+        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], pixels
+        for name, value in tags.items():
+            setattr(stream.codec_context, name, value)
+        stream.set_display_rotation(turn)
+        for picture in frames:
+            frame = av.VideoFrame.from_ndarray(
+                np.ascontiguousarray(picture), "rgb24" if picture.itemsize == 1 else "rgb48le"
+            )
+            container.mux(stream.encode(frame.reformat(format=pixels, dst_colorspace=tags.get("colorspace"))))
+        container.mux(stream.encode())
+
+
+def panning(count, picture=BLOCKS):
+    return [picture[:, 3 * number : 3 * number + 128] for number in range(count)]
+
+
+def frames_of(path, tmp_path):
+    return with_frames(read_capture(path), "auto", tmp_path / "cache", Meter()).photos
+
+
+@pytest.mark.parametrize("turn", [0, 90, -90, 180])
+def test_a_video_comes_out_upright_in_its_own_colours(tmp_path, turn):
+    write_video(tmp_path / "clip é.MOV", [np.rot90(frame, -turn // 90) for frame in panning(20)], turn, colorspace=1)
+    photo = frames_of(tmp_path / "clip é.MOV", tmp_path)[3]
+    assert photo.name.startswith("clip é.MOV/clip é_0000")
+    assert np.abs(decode(photo)[..., :3] - panning(20)[int(photo.path.stem[-6:])].astype(int)).mean() < 3
+
+
+def test_frames_are_sharp_and_spread_by_motion(tmp_path):
+    moving = [
+        np.array(Image.fromarray(frame).filter(ImageFilter.BoxBlur(3 * (n % 2))))
+        for n, frame in enumerate(panning(240))
+    ]
+    write_video(tmp_path / "a.mp4", moving[:1] * 120 + moving)
+    numbers = np.array([int(photo.path.stem[-6:]) for photo in frames_of(tmp_path / "a.mp4", tmp_path)])
+    assert 45 <= len(numbers) <= 60
+    assert (numbers < 120).sum() <= 1  # the pause
+    assert (numbers % 2 == 0).mean() > 0.95
+    assert np.diff(numbers[1:]).max() <= 10
+
+
+@pytest.mark.parametrize(("transfer", "grey", "white"), [(hdr.HLG, 0.38, 0.75), (hdr.PQ, 0.38, 0.58)])
+def test_hdr_is_mapped_down(tmp_path, transfer, grey, white):
+    """The signal levels of a grey card and a white one are BT.2408's."""
+    levels = np.tile(np.repeat([grey, white, 1.0, 0.0], 32), (96, 8))[..., None].repeat(3, 2)
+    frames = panning(12, (levels * 65535).astype(np.uint16))
+    write_video(tmp_path / "a.mp4", frames, pixels="yuv420p10le", color_trc=transfer, color_primaries=9, colorspace=9)
+    photo = frames_of(tmp_path / "a.mp4", tmp_path)[0]
+    shown = decode(photo)[48, np.array([22, 54, 86, 118]) - 3 * int(photo.path.stem[-6:]) - 6, 1]
+    assert shown.tolist() == pytest.approx([100, 231, 252, 0], abs=6)
+
+
+def test_videos_and_photos_make_one_capture(photos, tmp_path):
+    capture = shutil.copytree(photos.folder, tmp_path / "capture")
+    for name, start in (("a.mp4", 0), ("b.mkv", 20), ("00.mov", 40)):  # the last is a Live Photo's clip
+        write_video(capture / name, panning(60)[start : start + 20])
+    (capture / "broken.mp4").write_text("#EXTM3U\n#EXTINF:1,\na.mp4\n")
+    assert {photo.name.partition("/")[0] for photo in frames_of(capture, tmp_path)} == {
+        "a.mp4",
+        "b.mkv",
+        *photos.cameras,
+    }
+    assert read_capture(capture).left_out == {"broken.mp4": "its file cannot be read as a video"}
+
+
+def test_limits_are_refused_from_headers(tmp_path):
+    write_video(tmp_path / "long.mp4", panning(40), rate=Fraction(1, 60))
+    with pytest.raises(Refusal, match="over 30 minutes"):
+        read_capture(tmp_path / "long.mp4")
+    (tmp_path / "huge.ppm").write_bytes(b"P6 14000 13000 255 ")
+    with pytest.raises(Refusal, match="over 170 megapixels"):
+        read_capture(tmp_path)
+    for number in range(2000):
+        (tmp_path / f"{number}.jpg").touch()
+    with pytest.raises(Refusal, match="over 2,000 photos"):
+        read_capture(tmp_path)
+
+
+def write_dng(path, picture, orientation=1):
+    """A Bayer mosaic of linear sRGB."""
+    linear = ((picture / 255 + 0.055) / 1.055) ** 2.4
+    y, x = np.indices(picture.shape[:2])
+    mosaic = (linear[y, x, y % 2 + x % 2] * 65535).astype(np.uint16)
+
+    tags = TiffImagePlugin.ImageFileDirectory_v2()
+    matrix = [3.2406, -1.5372, -0.4986, -0.9689, 1.8758, 0.0415, 0.0557, -0.204, 1.057]
+    entries = {50706: (1, b"\1\4\0\0"), 33421: (3, (2, 2)), 33422: (1, b"\0\1\1\2"), 50721: (10, tuple(matrix))}
+    for tag, (kind, value) in (
+        entries | {50728: (5, (1.0, 1.0, 1.0)), 274: (3, orientation), 271: (2, "Test")}
+    ).items():
+        tags.tagtype[tag], tags[tag] = kind, value
+    Image.fromarray(mosaic).save(path, "TIFF", tiffinfo=tags)
+    grey, bayer = (b"\x06\x01\x03\x00\x01\x00\x00\x00" + code for code in (b"\x01\x00", b"\x23\x80"))
+    path.write_bytes(path.read_bytes().replace(grey, bayer, 1))
+
+
+def test_raw_is_developed_upright_and_yields_to_its_jpeg(photos, tmp_path):
+    picture = BLOCKS[:, :128].copy()
+    picture[:16, :16] = 255
+    write_dng(tmp_path / "a.DNG", np.rot90(picture), 6)
+    photo = inspect("a.DNG", tmp_path / "a.DNG")
+    assert photo.size == (128, 96)
+    assert np.median(np.abs(decode(photo)[..., :3] - picture.astype(int))) < 4
+    capture = shutil.copytree(photos.folder, tmp_path / "capture" / "JPG").parent
+    (capture / "RAW").mkdir()
+    for name in ("JPG/00.dng", "RAW/01.DNG", "RAW/alone.dng"):
+        write_dng(capture / name, np.tile(np.roll(picture, len(name), 1), (3, 3, 1)))
+    assert [
+        photo.name for photo in read_capture(capture).photos if "JPG/" not in photo.name or "dng" in photo.name
+    ] == ["RAW/alone.dng"]
+
+
+def test_display_p3_is_converted(tmp_path):
+
+    profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
+    primaries = {
+        b"rXYZ": (0.5151, 0.2412, -0.0011),
+        b"gXYZ": (0.292, 0.6922, 0.0419),
+        b"bXYZ": (0.1571, 0.0666, 0.7841),
+    }
+    for tag, values in primaries.items():
+        at = int.from_bytes(profile[profile.index(tag) + 4 :][:4]) + 8
+        profile[at : at + 12] = (np.array(values) * 65536).round().astype(">i4").tobytes()
+    named = bytes(profile).replace("sRGB".encode("utf-16-be"), "P3  ".encode("utf-16-be"))
+    Image.new("RGB", (8, 8), (200, 100, 50)).save(tmp_path / "a.png", icc_profile=named)
+    assert decode(inspect("a", tmp_path / "a.png"))[0, 0, :3].tolist() == pytest.approx([215, 93, 31], abs=2)
+
+
+def test_a_large_photo_that_is_slow_to_decode_is_decoded_once(photos, tmp_path):
+    capture = shutil.copytree(photos.folder, tmp_path / "capture")
+    Image.open(capture / "00.jpg").resize((1600, 1200)).save(capture / "0.tiff")
+    photo = with_previews(read_capture(capture), tmp_path).photos[0]
+    first = decode(photo, 500)
+    photo.path.unlink()
+    np.testing.assert_array_equal(decode(photo, 500), first)
+
+
+def test_cut_off_and_blurred_photos_are_left_out_by_name(photos, tmp_path):
+    capture = shutil.copytree(photos.folder, tmp_path / "capture")
+    whole = (capture / "02.jpg").read_bytes()
+    (capture / "01.jpg").write_bytes((capture / "01.jpg").read_bytes()[:9000])
+    (capture / "02.jpg").write_bytes(whole[:9000].ljust(len(whole), b"\0"))
+    Image.open(capture / "03.jpg").filter(ImageFilter.GaussianBlur(3)).save(capture / "03.jpg", quality=95)
+    Image.open(capture / "04.jpg").filter(ImageFilter.BoxBlur((8, 0))).save(capture / "04.jpg", quality=95)
+    Image.open(capture / "05.jpg").resize((80, 60)).save(capture / "small.jpg")
+    shutil.copy(capture / "06.jpg", capture / "06_thumb.jpg")
+    read = read_capture(capture)
+    assert (len(read.photos), read.left_out) == (36, {})
+    damaged, blurred = "its file is cut off or damaged", "it is badly blurred"
+    assert screen(read, Meter())[0] == {"01.jpg": damaged, "02.jpg": damaged, "03.jpg": blurred, "04.jpg": blurred}
+
+
+def test_a_video_is_posed_and_gps_tags_reach_no_output(photos, tmp_path):
+    capture, tags = tmp_path / "capture", Image.Exif()
+    capture.mkdir()
+    write_video(
+        capture / "walk.mp4", [np.array(Image.open(photos.folder / name)) for name in photos.cameras][:24], rate=4
+    )
+    tags.get_ifd(0x8825)[18] = "secret-datum"
+    for name in list(photos.cameras)[24:]:
+        Image.open(photos.folder / name).save(capture / name, exif=tags, quality=95)
+    report = plenoprop.solve_poses(capture, tmp_path / "out", Settings(formats="undistorted,colmap"))
+    assert report["stages"]["poses"]["posed"] >= 30
+    assert len(read_capture(tmp_path / "out").photos) == report["stages"]["poses"]["posed"]
+    assert b"secret-datum" in (capture / "30.jpg").read_bytes()
+    assert not any(b"secret-datum" in file.read_bytes() for file in (tmp_path / "out").rglob("*") if file.is_file())
+    assert synthetic.LENS.width == Image.open(tmp_path / "out" / "export" / "undistorted" / "30.jpg").width

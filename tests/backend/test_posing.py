@@ -1,0 +1,197 @@
+"""Captures that other tools pose wrongly in silence, the verdict, and the world's scale."""
+
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import trimesh
+from PIL import Image
+from scipy.spatial.transform import Rotation
+
+import plenoprop
+import synthetic
+from plenoprop import Refusal, Settings
+from plenoprop.capture.model import Solve
+from plenoprop.capture.photos import decode
+from plenoprop.capture.read import read_capture
+from plenoprop.geometry import Camera, Lens, fit_similarity, look_at, transform
+from plenoprop.poses.checks import fault_of
+from plenoprop.poses.matching import Matcher
+from plenoprop.poses.verdict import judge
+from programs import cameras_in
+
+
+def spun(camera, turn):
+    spin = np.eye(4)
+    spin[:3, :3] = Rotation.from_euler("z", -turn).as_matrix()
+    return camera.moved(spin)
+
+
+def worst_degrees(out, true):
+    """Of the viewing directions, once the two sets of cameras are laid on each other."""
+    found = cameras_in(out)
+    assert len(found) >= 0.95 * len(true)
+    fit = fit_similarity(*(np.array([own[name].position for name in found]) for own in (found, true)))
+    return max(
+        np.degrees(np.arccos((found[name].moved(fit).pose[:3, 2] @ true[name].pose[:3, 2]).clip(max=1)))
+        for name in found
+    )
+
+
+def turntable(folder, plain):
+    """Two rings, from a camera that shakes."""
+    random, stations, true, covers = np.random.default_rng(0), synthetic.ring(36), {}, {}
+    for ring, step in np.ndindex(2, 18):
+        eye, turn, name = stations[2 * ring].position, (step + ring / 2) * np.pi / 9, f"{ring}_{step:02}.jpg"
+        camera = Camera(synthetic.LENS, look_at(eye + random.normal(0, 0.002, 3), random.normal([0, 0, 0.45], 0.012)))
+        colours, covers[name] = synthetic.trace(camera, turn, plain)
+        synthetic.save(folder / name, colours * random.uniform(0.95, 1.05) + random.normal(0, 0.004, colours.shape))
+        true[name] = spun(camera, turn)
+    return true, covers
+
+
+@pytest.mark.parametrize("plain", [False, True], ids=["cluttered", "plain"])
+def test_a_turntable_is_masked_and_solved(tmp_path, plain):
+    true, covers = turntable(tmp_path / "photos", plain)
+    assert plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out")["stages"]["photos"]["turntable"]
+    assert worst_degrees(tmp_path / "out", true) < 1.5
+    masks = {photo.path.name: decode(photo)[..., 3] > 127 for photo in read_capture(tmp_path / "out").photos}
+    assert np.median([(mask & covers[name]).sum() / (mask | covers[name]).sum() for name, mask in masks.items()]) > 0.9
+    if not plain:
+        with pytest.raises(Refusal, match=r"as behind a turntable.* Set masks to auto"):
+            plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out", Settings(masks="none"))
+
+
+def test_a_prop_that_is_flipped_between_two_masked_passes_becomes_one_model(tmp_path):
+    true, centre = {}, np.array([0, 0, 0.45])
+    for number in range(48):
+        flipped, turn, rise = number >= 24, number * np.pi / 12, np.radians(8 + 14 * (number % 2))
+        way = np.array([np.cos(turn) * np.cos(rise), np.sin(turn) * np.cos(rise), np.sin(rise) * (1 - 2 * flipped)])
+        true[f"{number:02}.png"] = camera = Camera(
+            synthetic.LENS, look_at(centre + 1.8 * way, centre, (0, 0, 1 - 2 * flipped))
+        )
+        synthetic.save(tmp_path / "photos" / f"{number:02}.png", *synthetic.trace(camera, plain=True))
+    plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out")
+    assert worst_degrees(tmp_path / "out", true) < 1.5
+    assert cameras_in(tmp_path / "out")["00.png"].pose[2, 1] < -0.95  # the first pass is the upright one
+
+
+def test_a_prop_with_its_label_printed_twice_does_not_fold_the_orbit(tmp_path, monkeypatch):
+    paint = synthetic.paint
+    monkeypatch.setattr(synthetic, "BALL", np.array([0, 0, 0.62]))
+    monkeypatch.setattr(
+        synthetic, "paint", lambda points: paint(np.where(points[:, :1] < 0, points * [-1, -1, 1], points))
+    )
+    true = {f"{number:02}.png": camera for number, camera in enumerate(synthetic.ring(36))}
+    for name, camera in true.items():
+        synthetic.save(tmp_path / "photos" / name, *synthetic.trace(camera, plain=True))
+    plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out")
+    assert worst_degrees(tmp_path / "out", true) < 3
+
+
+@pytest.fixture(scope="module")
+def mixed(photos, tmp_path_factory):
+    """Some photos are portrait, by their tag; one is of something else."""
+    folder, tags = shutil.copytree(photos.folder, tmp_path_factory.mktemp("mixed") / "images"), Image.Exif()
+    tags[0x0112] = 6
+    for name in list(photos.cameras)[::3]:
+        Image.open(folder / name).save(folder / name, exif=tags, quality=95)
+    Image.effect_noise((100, 75), 60).resize((400, 300), Image.Resampling.NEAREST).save(folder / "stray.jpg")
+    return folder, plenoprop.solve_poses(folder, folder.parent / "out", Settings(formats="colmap"))
+
+
+def test_portrait_and_landscape_share_one_model_and_one_lens(mixed, photos):
+    out = mixed[0].parent / "out"
+    assert worst_degrees(out, photos.cameras) < 0.5
+    assert len({round(camera.lens.fx, 6) for camera in cameras_in(out).values()}) == 1
+    assert mixed[1]["rejected_photos"] == {"stray.jpg": "it shares too little with the others"}
+
+
+def test_the_same_photos_give_the_same_poses(mixed, tmp_path):
+    assert plenoprop.solve_poses(mixed[0], tmp_path)["solve_key"] == mixed[1]["solve_key"]
+
+
+def test_the_colmap_model_reprojects_and_reads_back(mixed, tmp_path):
+    model = mixed[0].parent / "out" / "export" / "colmap"
+    code = f"import zlib, pycolmap; print(pycolmap.Reconstruction({str(model)!r}).compute_mean_reprojection_error())"
+    assert 0.01 < float(subprocess.check_output([sys.executable, "-c", code])) < 1
+    shutil.copytree(mixed[1]["colmap_image_path"], tmp_path / "images")
+    shutil.copytree(model, tmp_path / "sparse" / "0")
+    written, read = cameras_in(mixed[0].parent / "out"), cameras_in(tmp_path)
+    np.testing.assert_allclose([read[name].pose for name in written], [own.pose for own in written.values()], atol=1e-9)
+
+
+def test_matching_on_pytorch_agrees_with_numpy(device):
+    random = np.random.default_rng(0)
+    first = random.integers(0, 90, (300, 128), np.uint8)
+    descriptors = [first, first[::-1] + random.integers(0, 9, first.shape, np.uint8)]
+    found = Matcher(descriptors, device.torch.type).match((0, 1))
+    assert found.tolist() == Matcher(descriptors, "numpy").match((0, 1)).tolist() == [[n, 299 - n] for n in range(300)]
+
+
+def verdict_on(cameras, levels=(100,)):
+    solve = Solve({str(number): camera for number, camera in enumerate(cameras)})
+    thumbnails = {name: np.full((8, 8, 3), levels[int(name) % len(levels)]) for name in solve.cameras}
+    centred = np.eye(4)
+    centred[2, 3] = -0.45
+    return judge(solve, centred, thumbnails, {})
+
+
+def test_the_verdict_names_what_to_shoot_again():
+    ring = synthetic.ring(36)
+    assert verdict_on(ring).advice == []
+    assert verdict_on(ring[:18]).orbit_gaps == [(170, 360)]
+    assert "back was never photographed" in verdict_on(ring[:18]).advice[0]
+    assert "gap of 60°" in verdict_on(ring[5:]).advice[0]
+    assert "the top is weak" in verdict_on(ring[::4]).advice[0]
+    assert verdict_on(ring, (60, 120)).exposure_stops == pytest.approx(2.2, abs=0.1)
+    assert "Glare" in verdict_on(ring, (255, *[200] * 8)).advice[0]
+
+
+def test_a_solve_that_cannot_be_right_is_faulted(photos):
+    read, points = read_capture(photos.folder).photos, np.random.default_rng(0).normal(0, 0.2, (100, 3))
+    solve, pairs = Solve(dict(photos.cameras), points), {(n, n + 2): True for n in range(30)}
+    assert fault_of(solve, read, pairs) is None
+    assert "contradict" in fault_of(solve, read, pairs | {(n, n + 3): False for n in range(20)})
+    wide = {name: replace(camera, lens=Lens(400, 300, 40, 40, 200, 150)) for name, camera in solve.cameras.items()}
+    assert "a lens that no camera has" in fault_of(Solve(wide, points), read, pairs)
+    solve.cameras["01.jpg"] = solve.cameras["19.jpg"]
+    assert "look too alike" in fault_of(solve, read, pairs | {(0, 1): False})
+
+
+def bounds(out):
+    return trimesh.load_mesh(out / "surface.ply").bounds
+
+
+def test_a_known_length_gives_real_scale_and_only_exports_again(job, job_copy, photos):
+    report = plenoprop.reconstruct(photos.folder, job_copy, Settings(**job.settings, size=0.25, size_of="height"))
+    assert all(stage["reused"] for stage in report["stages"].values())
+    assert bounds(job_copy)[:, 2] == pytest.approx([0, 0.25], abs=1e-6)
+    assert trimesh.load_mesh(job_copy / "prop.glb").extents[1] == pytest.approx(0.25, rel=0.02)
+    for _ in range(2):  # the points are read in the frame that the files had, however often the command is run
+        plenoprop.reconstruct(photos.folder, job_copy, Settings(**job.settings, size=3, size_of="0,0,0 0,0,0.125"))
+        assert bounds(job_copy)[1, 2] == pytest.approx(6)
+
+
+def test_two_pixels_and_their_distance_give_real_scale(job, job_copy, photos):
+    camera, ends = photos.cameras["01.jpg"], np.array([[0.3, -0.15, 0.08], [0.3, 0.15, 0.3]])
+    pixels = " ".join(f"{x:.1f},{y:.1f}" for x, y in camera.project(ends)[0])
+    measured = {"size": float(np.linalg.norm(ends[0] - ends[1])), "size_of": f"01 {pixels}"}
+    plenoprop.reconstruct(photos.folder, job_copy, Settings(**job.settings, **measured))
+    assert bounds(job_copy)[1, 2] == pytest.approx(synthetic.HEIGHT, rel=0.03)
+    with pytest.raises(Refusal, match="the name of 0 posed photos"):
+        plenoprop.reconstruct(photos.folder, job_copy, Settings(**job.settings, size=1, size_of="99 1,1 2,2"))
+
+
+def test_a_given_floor_moves_every_file(job, job_copy, photos):
+    plenoprop.reconstruct(photos.folder, job_copy, Settings(**job.settings, floor="0,0,1, 0,0,-1, 0,1,0"))
+    moved = np.array([[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, -1, 1], [0, 0, 0, 1.0]])
+    for name in ("surface.ply", "points.ply", "dense.ply"):
+        before, after = (trimesh.load(out / name, process=False).vertices for out in (job.out, job_copy))
+        np.testing.assert_allclose(after, transform(moved, before), atol=1e-4, rtol=1e-5)
+    np.testing.assert_allclose(
+        cameras_in(job_copy)["05.jpg"].pose, moved @ cameras_in(job.out)["05.jpg"].pose, atol=1e-5
+    )
