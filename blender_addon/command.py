@@ -86,10 +86,8 @@ def process(
             if out and not several
             else parent / folder_name(Path(name))
         )
-        targets = [path and Path(path).resolve() for path in (save, export)]
-        blend, exported = (
-            path.with_stem(f"{path.stem}_{name}") if path and several else path or None for path in targets
-        )
+        targets = [Path(path).resolve() if path else None for path in (save, export)]
+        blend, exported = (path.with_stem(f"{path.stem}_{name}") if path and several else path for path in targets)
         try:
             endings[source] = bring_in(source, folder, settings, blend, exported, engine)
         except Refusal as refusal:

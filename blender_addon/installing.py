@@ -31,7 +31,7 @@ def own_wheel() -> Path:
 
 @cache
 def environment() -> Path:
-    """Named after the wheel, so that an upgrade cannot leave the two ends apart; and after the Python that it leans on."""
+    """Named after the wheel, so that an upgrade cannot leave the two ends apart, and after its Python."""
     key = hashlib.sha256(own_wheel().read_bytes() + sys.executable.encode()).hexdigest()
     return home() / f"backend-{key[:10]}"
 

@@ -59,7 +59,7 @@ def folder_name(capture: Path) -> str:
 def taken(kind: type[Kind], group: bpy.types.PropertyGroup) -> Kind:
     settings, paths = kind.taken_from(group), {}
     for setting in (setting for setting in fields(kind) if setting.name in PATH_SETTINGS):
-        written = getattr(group, setting.name).strip() or setting.default
+        written = getattr(group, setting.name).strip() or str(setting.default)
         paths[setting.name] = written.lower() if written.lower() in NOT_PATHS else str(resolved(written))
     return replace(settings, **paths)
 

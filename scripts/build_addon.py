@@ -43,7 +43,7 @@ def pins() -> str:
 
 
 def write_index(folder: Path, archives: dict[Path, str]) -> None:
-    """A static repository, from each zip and its Python. Older Blenders choose by their own version, and not Python's."""
+    """A static repository, from each zip and its Python. Older Blenders choose by their own version alone."""
     entries = []
     for path, python in archives.items():
         with zipfile.ZipFile(path) as archive:

@@ -83,7 +83,8 @@ def set_up_blender(series: str = "") -> tuple[Path, str]:
         if python == own:
             venv.create(folder, with_pip=True, clear=True, symlinks=os.name != "nt")
         else:
-            uv("venv", "--clear", "--seed", "--python", python, folder)
+            pyenv = sorted(Path.home().glob(f".pyenv/versions/{python}.*/bin/python"))  # uv does not look there
+            uv("venv", "--clear", "--seed", "--python", pyenv[-1] if pyenv else python, folder)
         run(*pip(folder, f"bpy=={series}.*"))
         trial = subprocess.run([program(folder, "python"), "-c", "import bpy"], capture_output=True, text=True)
         if trial.returncode:

@@ -50,3 +50,17 @@ def gone(processes):
 
 def snapshot(folder):
     return {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in [folder, *folder.rglob("*")]}
+
+
+def mangled(value, chance):
+    """A copy with some part of it changed."""
+    if isinstance(value, dict | list) and value and chance.random() < 0.85:
+        copy, key = value.copy(), chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
+        if chance.random() < 0.15:
+            del copy[key]
+        else:
+            copy[key] = mangled(copy[key], chance)
+        return copy
+    return chance.choice(
+        [None, True, -1, 0, 10**400, 1e308, float("nan"), "", "..", "\0", "\ud800", "é" * 5000, [], [[]], {}, {"a": 1}]
+    )

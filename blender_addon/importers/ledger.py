@@ -32,7 +32,7 @@ def values_of(owner: Any) -> list[Any]:
 
 def summed(items: Any, name: str, width: int, dtype: Any) -> int:
     items.foreach_get(name, values := np.empty(len(items) * width, dtype))
-    return zlib.crc32(values)
+    return zlib.crc32(values.data)
 
 
 def tree_traits(tree: bpy.types.NodeTree) -> Iterator[Any]:

@@ -1,4 +1,4 @@
-"""What the operators share: a refusal becomes a message in the panel, and a job blocks only where there is no window."""
+"""What the operators share: a refusal becomes a message in the panel, and a job blocks only when headless."""
 
 from pathlib import Path
 

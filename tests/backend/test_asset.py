@@ -211,7 +211,8 @@ def test_every_format_holds_the_same_prop(everything):
 def test_khronos_validator_finds_nothing(everything):
     if not (ROOT / ".venv-node").exists():
         pytest.skip("gltf-validator is not installed; .ci/run does that")
-    script = "require('gltf-validator').validateBytes(new Uint8Array(fs.readFileSync(process.argv[1]))).then(r => console.log(JSON.stringify(r.issues)))"
+    script = "require('gltf-validator').validateBytes(new Uint8Array(fs.readFileSync(process.argv[1])))"
+    script += ".then(r => console.log(JSON.stringify(r.issues)))"
     for name in ("prop.glb", "lods.glb", "collision.glb"):
         issues = json.loads(subprocess.check_output(["node", "-e", script, everything / name], cwd=ROOT / ".venv-node"))
         assert (issues["numErrors"], issues["numWarnings"]) == (0, 0), issues

@@ -68,6 +68,7 @@ def test_frames_are_sharp_and_spread_by_motion(tmp_path):
 def test_hdr_is_mapped_down(tmp_path, transfer, grey, white):
     """The signal levels of a grey card and a white one are BT.2408's."""
     levels = np.tile(np.repeat([grey, white, 1.0, 0.0], 32), (96, 8))[..., None].repeat(3, 2)
+    levels[:30] = BLOCKS[:30, :, :1].repeat(2, 1)[:, :1024] / 400
     frames = panning(12, (levels * 65535).astype(np.uint16))
     write_video(tmp_path / "a.mp4", frames, pixels="yuv420p10le", color_trc=transfer, color_primaries=9, colorspace=9)
     photo = frames_of(tmp_path / "a.mp4", tmp_path)[0]

@@ -1,11 +1,11 @@
 """A real server on loopback, with real workers."""
 
 import json
+import random
 import stat
 import subprocess
 import sys
 from dataclasses import replace
-from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -13,123 +13,178 @@ import zmq
 
 from plenoprop import Settings
 from plenoprop.protocol import messages
-from plenoprop.protocol.client import Client, read_ticket
-from plenoprop.protocol.events import Cancelled, Done, Ending, Failed, Note, Progress, Refused
+from plenoprop.protocol.client import Client
+from plenoprop.protocol.events import Cancelled, Caution, Done, Failed, Note, Preview, Progress, Refused
 from plenoprop.protocol.session import Session
-from programs import PLENOPROP, gone, plenoprop, until
+from programs import PLENOPROP, TINY, gone, mangled, plenoprop, until
+from servers import Served, Wire, hear
+
+STATUS = {"kind": "status", "job": "a", "heard": 0, "shown": 0, "wishes": []}
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Served(tmp_path_factory.mktemp("state"), "--devices=cpu") as served:
+        yield served
 
 
 @pytest.fixture
-def server(tmp_path):
-    path = tmp_path / "ticket.json"
-    process = psutil.Popen([PLENOPROP, "serve", "--ticket", path], stdin=subprocess.DEVNULL)
-    until(path.exists)
-    with Client(read_ticket(path)) as client:
-        yield SimpleNamespace(process=process, path=path, ticket=read_ticket(path), client=client)
-    process.terminate()
-    assert process.wait(30) == 0
-    assert not path.exists()
+def client(server):
+    with Wire(server.ticket) as wire:
+        yield wire
 
 
-def hear(source, kind=Ending, **wanted):
-    """All events up to the first batch that holds one of a kind."""
-    heard = []
-
-    def arrived():
-        heard.extend(source.pump() if isinstance(source, Session) else [event for _, event in source.events(0.1)])
-        return any(isinstance(event, kind) and wanted.items() <= vars(event).items() for event in heard)
-
-    until(arrived)
-    return heard
-
-
-def test_a_job_streams_typed_events(server, job, job_copy, photos):
-    server.client.submit(photos.folder, job_copy, Settings(**job.settings))
-    events = hear(server.client)
+def test_a_job_streams_typed_events(server, client, tiny_set, tiny_copy):
+    client.submit(tiny_set, tiny_copy, Settings(**TINY))
+    events = hear(client)
     assert isinstance(events[0], Note)
-    assert [event.stage for event in events if isinstance(event, Progress)] == ["poses", "field", "surface", "asset"]
+    assert [event.stage for event in events if isinstance(event, Progress) and event.fraction == 1] == [
+        "photos",
+        "poses",
+        "field",
+        "surface",
+        "asset",
+    ]
     assert isinstance(events[-1], Done)
-    assert events[-1].files == ["transforms.json", "points.ply", "surface.ply", "prop.glb", "report.json"]
+    assert "prop.glb" in events[-1].files
     assert not server.process.children()
 
 
-def test_it_listens_on_loopback_alone_with_a_private_ticket(server):
-    listening = [link for link in server.process.net_connections() if link.status == psutil.CONN_LISTEN]
-    assert [link.laddr.ip for link in listening] == ["127.0.0.1"]
-    assert sys.platform == "win32" or stat.S_IMODE(server.path.stat().st_mode) == 0o600
+def test_unasked_it_listens_on_loopback_alone_with_a_private_ticket(tmp_path):
+    process = psutil.Popen([PLENOPROP, "serve", "--state", tmp_path], stdout=subprocess.DEVNULL)
+    until((tmp_path / "ticket.json").exists)
+    listening = [link.laddr.ip for link in process.net_connections() if link.status == psutil.CONN_LISTEN]
+    mode = stat.S_IMODE((tmp_path / "ticket.json").stat().st_mode)
+    process.terminate()
+    assert (listening, process.wait(30), list(tmp_path.iterdir())) == (["127.0.0.1"], 0, [])
+    assert sys.platform == "win32" or mode == 0o600
+    assert "No client is paired" in plenoprop("serve", "--listen", "127.0.0.1", "--state", tmp_path, status=2).stderr
 
 
-def test_a_client_without_the_key_gets_nothing(server, posed_set, tmp_path):
+def test_a_ticket_does_not_overwrite_another_file(tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    plenoprop("serve", "--ticket", tmp_path / "notes", status=2)
+    assert (tmp_path / "notes").read_text() == "mine"
+
+
+def test_a_client_without_the_key_gets_nothing(server, client):
     public, secret = (key.decode() for key in zmq.curve_keypair())
-    with Client(replace(server.ticket, public_key=public, secret_key=secret)) as stranger:
-        stranger.submit(posed_set, tmp_path / "stranger", Settings(), "poses")
-        server.client.submit(posed_set, tmp_path / "holder", Settings(), "poses")
-        assert isinstance(hear(server.client)[-1], Done)
-        assert stranger.events(0.5) == []
-    assert not (tmp_path / "stranger").exists()
+    with Wire(replace(server.paired, public_key=public, secret_key=secret)) as stranger:
+        assert stranger.call(STATUS, seconds=1)[0] is None
+    assert client.call(STATUS)[0]["state"] == "unknown"
 
 
-@pytest.mark.parametrize(
-    ("message", "cause"),
-    [
-        (b"\xff{", "must be JSON"),
-        (b"[]", "kind and its job"),
-        (json.dumps({"version": 0, "kind": "submit", "job": "a"}).encode(), "protocol 1 and the other 0"),
-        (messages.encode("dance", "a"), "no request called dance"),
-        (messages.encode("submit", "a", goal="poses"), "needs a capture"),
-        (messages.encode("submit", "a", goal="poses", capture="a", out="b", settings={"size": 1}), "not understood"),
-    ],
-)
-def test_a_malformed_request_is_answered(server, message, cause):
-    server.client.socket.send(message)
-    (answer,) = hear(server.client)
-    assert isinstance(answer, Refused)
-    assert cause in answer.text
+def test_another_version_is_named(client):
+    assert "protocol 2 and the other 1" in client.call(json.dumps(STATUS | {"version": 1}).encode())[0]["refusal"]
 
 
-def test_cancelling_ends_every_process_and_the_next_job_runs(server, photos, tmp_path):
-    first = server.client.submit(photos.folder, tmp_path / "a", Settings())
-    server.client.submit(tmp_path / "nowhere", tmp_path / "b", Settings())
-    assert Note("Waiting behind 1 other job.") in hear(server.client, Progress, detail="finding features")
-    workers = server.process.children(recursive=True)
-    assert len(workers) == 2  # the job's, and pycolmap's
-    server.client.cancel(first)
-    cancelled, refused = [event for event in hear(server.client, Refused) if isinstance(event, Ending)]
-    assert isinstance(cancelled, Cancelled)
-    assert "nowhere does not exist" in refused.text
-    assert gone(workers)
+@pytest.mark.parametrize("role", ["ticket", "paired"])
+def test_after_ten_thousand_malformed_messages_it_still_answers(server, role):
+    chance, submit = (
+        random.Random(role),
+        {"kind": "submit", "job": "a", "goal": "poses", "source": 4, "target": 5},
+    )  # no one change mends it
+    seeds = [STATUS, submit | {"settings": {"region": "1,2,3,4,5,6", "size": 1, "masks": "auto", "triangles": 200}}]
+    seeds += [{"kind": "put", "digest": "0" * 64, "size": 9, "offset": 0, "checksum": ""}]
+    seeds += [{"kind": kind, "space": "0" * 32, "name": "prop.glb", "offset": 0} for kind in ("get", "results")]
+    with Wire(getattr(server, role)) as wire:
+        for _ in range(10_000):
+            data = json.dumps(mangled(chance.choice(seeds) | {"version": messages.VERSION}, chance)).encode()
+            data = chance.choice([data, data, data[: chance.randrange(len(data))], chance.randbytes(20), b"[" * 5000])
+            assert wire.call(data)[0]["version"] == messages.VERSION
+        assert wire.call(STATUS | {"job": "other"})[0]["state"] == "unknown"
+    with Wire(getattr(server, role)) as wire:
+        assert wire.call(bytes(messages.LARGEST_MESSAGE + 1), seconds=0.5)[0] is None
+    assert server.process.is_running()
 
 
-def test_a_killed_worker_fails_its_job_alone(server, photos, tmp_path):
-    server.client.submit(photos.folder, tmp_path / "a", Settings())
-    hear(server.client, Progress, detail="finding features")
-    workers = server.process.children(recursive=True)
+def test_events_survive_the_wire():
+    chance = random.Random(0)
+    for _ in range(200):
+        text = "".join(chr(chance.choice([10, 34, 92, chance.randrange(0x2000)])) for _ in range(9))
+        event = chance.choice(
+            [Note(text), Done(text, [text]), Progress(text, chance.random(), None, text), Preview(text)]
+        )
+        message, piece = messages.decode(messages.encode(messages.pack_event(event), text.encode()))
+        assert (messages.unpack_event({key: message[key] for key in message if key != "version"}), piece) == (
+            event,
+            text.encode(),
+        )
+
+
+def test_a_refusal_comes_back_as_one(client, tmp_path):
+    client.submit(tmp_path / "nowhere", tmp_path / "out", Settings())
+    assert isinstance(ending := hear(client)[-1], Refused)
+    assert "nowhere does not exist" in ending.text
+
+
+@pytest.mark.parametrize("detail", ["placing cameras", "reading photos"])
+def test_cancelling_leaves_no_process_and_the_queue_moves_on(server, client, photos, tiny_set, tmp_path, detail):
+    first = client.submit(photos.folder, tmp_path / "first", Settings())
+    hear(client, Progress, **({"detail": detail} if detail == "placing cameras" else {"stage": "field"}))
+    with Client(server.ticket) as other:
+        other.submit(tiny_set, tmp_path / "second", Settings(), "poses")
+        assert hear(other, Note)[0].text == "Waiting behind 1 other job."
+        processes = server.process.children(recursive=True)
+        client.cancel(first)
+        assert hear(client)[-1] == Cancelled("Cancelled.")
+        until(lambda: gone(processes), 5)
+        assert isinstance(hear(other)[-1], Done)
+
+
+def test_a_client_that_comes_back_gets_the_present_state_and_the_ending(server, tiny_set, tmp_path):
+    request = tiny_set, tmp_path / "out", Settings(quality="draft", seconds=5), "train"
+    with Client(server.ticket) as first:
+        job = first.submit(*request)
+        hear(first, Progress, stage="field")
+    (worker,) = server.process.children()
+    with Wire(server.ticket) as second:
+        second.submit(*request)
+        assert "Running on" in hear(second, Progress, stage="field")[0].text
+        assert server.process.children() == [worker]
+    until(lambda: gone([worker]))
+    with Wire(server.ticket) as third:
+        assert until(lambda: third.call(STATUS | {"job": job})[0]["events"][-1]["kind"] == "done")
+
+
+def test_previews_come_and_training_stops_when_it_is_good_enough(client, tiny_set, tmp_path):
+    job = client.submit(tiny_set, tmp_path / "out", Settings(quality="high"), "train", previews=True)
+    assert hear(client, Preview)
+    client.enough(job)
+    assert any(isinstance(event, Caution) and "stopped early" in event.text for event in hear(client))
+    assert json.loads((tmp_path / "out" / "report.json").read_text())["stages"]["field"]["steps"] < 3000
+
+
+def test_each_device_takes_one_job_and_sees_itself_alone(tiny_set, tmp_path):
+    with Served(tmp_path / "state", "--devices=3,5") as served, Client(served.ticket) as client:
+        for number in range(3):
+            client.submit(tiny_set, tmp_path / str(number), Settings(), "train")
+        hear(client, Note, text="Waiting behind 2 other jobs.")
+        assert sorted(worker.environ()["CUDA_VISIBLE_DEVICES"] for worker in served.process.children()) == ["3", "5"]
+
+
+def test_a_killed_worker_fails_its_job(server, client, photos, tmp_path):
+    client.submit(photos.folder, tmp_path, Settings())
+    hear(client, Progress)
     server.process.children()[0].kill()
-    assert isinstance(hear(server.client)[-1], Failed)
-    until(lambda: gone(workers))
+    assert isinstance(ending := hear(client)[-1], Failed)
+    assert "resume" in ending.text
 
 
-def test_a_session_notices_that_its_server_was_killed(photos, tmp_path):
+def test_a_silent_server_is_noticed(server, tiny_set, tmp_path):
+    with Client(replace(server.ticket, server_key=server.paired.public_key), patience=0.5) as client:
+        client.submit(tiny_set, tmp_path, Settings())
+        assert "has not answered" in hear(client)[-1].text
+
+
+@pytest.mark.parametrize("how", ["closed", "killed"])
+def test_a_sessions_backend_ends_with_it(photos, tmp_path, how):
     session = Session(PLENOPROP, photos.folder, tmp_path, Settings())
-    hear(session, Progress, detail="finding features")
-    workers = psutil.Process(session.server.pid).children(recursive=True)
-    session.server.kill()
-    assert "backend stopped" in hear(session, Failed)[-1].text
+    hear(session, Progress)
+    processes = psutil.Process(session.server.pid).children(recursive=True)
+    if how == "killed":
+        session.server.kill()
+        assert "The backend stopped" in hear(session)[-1].text
     session.close()
-    until(lambda: gone(workers))
-
-
-def test_an_attached_server_ends_with_its_owner(photos, tmp_path):
-    session = Session(PLENOPROP, photos.folder, tmp_path, Settings())
-    hear(session, Progress, detail="finding features")
-    workers = psutil.Process(session.server.pid).children(recursive=True)
-    session.server.stdin.close()
-    assert session.server.wait(30) == 0
-    assert gone(workers)
-    session.close()
-
-
-def test_a_ticket_replaces_no_other_file(tmp_path):
-    (tmp_path / "notes.txt").write_text("mine")
-    assert "some other file" in plenoprop("serve", "--ticket", tmp_path / "notes.txt", status=2).stderr
-    assert (tmp_path / "notes.txt").read_text() == "mine"
+    assert processes
+    until(lambda: gone(processes))

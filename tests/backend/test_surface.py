@@ -95,9 +95,9 @@ def plain(device):
     cameras, pictures = synthetic.ring(32, synthetic.LENS.resized(192, 144)), []
     for camera in cameras:
         pictures.append(np.dstack([np.full((144, 192, 3), 180), 255 * synthetic.trace(camera)[1]]).astype(np.uint8))
-    views, nothing = make_views(device, cameras, map(packed, pictures), torch.int32), np.zeros((0, 4), np.float32)
+    views, nothing = make_views(device, cameras, map(packed, pictures), torch.int32), np.zeros((0, 3))
     true = synthetic.distance_to_prop(LATTICE.points(np.ones(LATTICE.shape, bool))).reshape(LATTICE.shape)
-    return Outlined(device, cameras, views, device.zeros(32 * 12 * 9) + 1, nothing, nothing[:, :3], 0.03), true
+    return Outlined(device, cameras, views, device.zeros(32 * 12 * 9) + 1, nothing, 0.03), true
 
 
 def in_cells(distances, device):

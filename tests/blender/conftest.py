@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import build_addon
-from environments import BLENDER, program
+from environments import BLENDER, program, set_up_blender
 from programs import PLENOPROP, ROOT
 
 SCRIPTS = Path(__file__).with_name("scripts")
@@ -67,3 +67,9 @@ def blender(tmp_path_factory):
     if not (path := os.environ.get("PLENOPROP_BLENDER") or shutil.which("blender")):
         pytest.skip("no Blender: put one on the PATH, or name it in PLENOPROP_BLENDER")
     return Program(tmp_path_factory.mktemp("blender"), path)
+
+
+@pytest.fixture(params=["4.2", "5.0", "5.2"])
+def other_module(request, tmp_path_factory):
+    """The other releases of `bpy`, each installed when it is first wanted."""
+    return Module(tmp_path_factory.mktemp("module"), set_up_blender(request.param)[0])

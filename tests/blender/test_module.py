@@ -12,6 +12,7 @@ from plenoprop.capture.model import Capture, Solve
 from plenoprop.capture.photos import Photo
 from plenoprop.geometry import Lens
 from plenoprop.pipeline import export
+from programs import TINY
 
 
 def test_the_button_brings_in_cameras_cloud_and_prop(module, job, job_copy, photos):
@@ -87,3 +88,14 @@ def test_the_command_goes_on_past_failures_and_imports_nothing_of_them(module, j
     exported, source = trimesh.load_mesh(tmp_path / "a_out.glb"), trimesh.load_mesh(job.out / "prop.glb")
     assert len(exported.faces) == len(source.faces)
     np.testing.assert_allclose(exported.bounds, source.bounds, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_the_job_runs_in_other_releases(other_module, tiny_set, tiny_copy, tmp_path):
+    found = other_module.script(
+        "press_reconstruct.py", json.dumps({"capture": str(tiny_set), "out": str(tiny_copy), **TINY})
+    )
+    assert found["objects"]["tiny prop"]["packed"] == [True] * 3
+    again = other_module.script("work.py", "again", tiny_copy, tmp_path)
+    assert (again["kept"], again["same"]) == (again["wanted"], True)
+    assert other_module.script("work.py", "exports", tiny_copy, tmp_path)["tidy"]

@@ -41,7 +41,7 @@ def sharpness(grey: Array) -> float:
     """Fine detail against coarse, so contrast does not count; in the worst direction, since shake blurs just one."""
     if min(grey.shape) < 16:
         return 1.0
-    return float((_crispest(grey) / (_crispest(cv2.pyrDown(cv2.pyrDown(grey))) + 1)).min())
+    return float(_crispest(grey).min() / (_crispest(cv2.pyrDown(cv2.pyrDown(grey))).mean() + 1))
 
 
 def glance(photo: Photo) -> Glance | str:

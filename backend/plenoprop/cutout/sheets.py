@@ -60,7 +60,7 @@ def triangulate(mask: Array, corner: Array, settings: CutoutSettings) -> tuple[A
     reach = 30 * max(mask.shape)  # its three helper points must be far away, or faces at the hull go missing
     delaunay = cv2.Subdiv2D((-reach, -reach, 2 * reach, 2 * reach))
     if len(pixels):
-        delaunay.insert(pixels.astype(np.float32)[None])  # type: ignore[call-overload]
+        delaunay.insert(pixels.astype(float).tolist())
     corners = np.reshape(delaunay.getTriangleList(), (-1, 3, 2)).astype(np.int32)
     corners = corners[((corners >= 0) & (corners < mask.shape[::-1])).all((1, 2))]
     places = pixels + 0.5

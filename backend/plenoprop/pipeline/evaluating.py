@@ -90,6 +90,9 @@ def evaluate(jobs: list[Path], settings: EvaluateSettings, listener: Listener) -
             raise Refusal(f"{job} has no {settings.mesh} to measure. Run reconstruct on its capture.")
     if given:
         read_shape(given)  # a bad one is refused before any view is rendered
-    meshed = [job for job in jobs if (job / settings.mesh).is_file()]
-    references = dict.fromkeys(jobs, given) if given else dict.fromkeys(meshed[1:], meshed[0] / settings.mesh)
-    return [evaluate_job(job, references.get(job), settings, listener) for job in jobs]
+    results = []
+    for job in jobs:
+        meshed = (job / settings.mesh).is_file()
+        results.append(evaluate_job(job, given if meshed else None, settings, listener))
+        given = given or (job / settings.mesh if meshed else None)
+    return results

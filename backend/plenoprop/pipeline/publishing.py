@@ -1,5 +1,6 @@
 """A job's account of itself, and the writing of its public files."""
 
+import time
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -80,7 +81,7 @@ class Account:
         self,
         posed: Posed,
         world_from_solve: Array,
-        gallery: Gallery | None = None,
+        illustrate: Callable[[], Gallery] = Gallery,
         deliver: Callable[[Path], dict[str, Any]] | None = None,
     ) -> dict[str, Any]:
         """`deliver` writes the prop, and returns facts about it. Without it, a prop that is there keeps its frame."""
@@ -110,7 +111,9 @@ class Account:
             report |= {"solve_key": posed.key, "world_from_solve": world_from_solve.tolist()}
             report["files"] = sorted({*names_in(staging), *kept, files.PAGE, files.REPORT})
             if stale or not earlier:
-                write_page(staging / files.PAGE, report, gallery or Gallery())
+                began = time.monotonic()
+                write_page(staging / files.PAGE, report, illustrate())
+                report["page_seconds"] = round(time.monotonic() - began, 2)
             write_json(staging / files.REPORT, report)
         clear_unused(posed.capture, self.folder.cache)
         return report

@@ -51,8 +51,9 @@ def run(goal: str, given: Capture, settings: Settings, account: Account, wishes:
     region = region_of(settings, posed, typed)
     maker = making.Maker(posed, settings, account.stages, device, region, focus_for(region, posed), wishes)
     if goal == "train":
-        return account.publish(posed, world(*sparse, maker.probe), maker.illustrate(None))
+        maker.field_arrays  # noqa: B018
+        return account.publish(posed, world(*sparse, maker.probe), partial(maker.illustrate, None))
     asset = maker.asset((supplied, typed.solve_from(f"retopology {supplied.digest}")) if supplied else None)
     world_from_solve = world(maker.surface.vertices, maker.surface.stage_from_solve, maker.probe)
     deliver = partial(delivering.write_prop, maker.surface, asset, settings, world_from_solve, account.meter)
-    return account.publish(posed, world_from_solve, maker.illustrate(asset), deliver)
+    return account.publish(posed, world_from_solve, partial(maker.illustrate, asset), deliver)

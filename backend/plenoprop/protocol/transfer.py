@@ -100,7 +100,8 @@ def get(space: str, name: str, size: int, digest: str, target: Path) -> Talk[Non
 
 def localised(text: str, roots: dict[str, Path], escape: bool = False) -> str:
     for name, path in roots.items():
-        text = text.replace(f"{ROOT}/{name}", json.dumps(path.as_posix())[1:-1] if escape else path.as_posix())
+        theirs, ours = (json.dumps(own)[1:-1] if escape else own for own in (f"{ROOT}/{name}", path.as_posix()))
+        text = text.replace(theirs, ours)
     return text
 
 

@@ -16,7 +16,7 @@ SAMPLES, MARKS, CANDIDATES = 50_000, 200_000, 6  # measured from; measured to; a
 MOVED, VOLUME_SAMPLES = 1500, 100_000
 NEAR = 0.005  # of the reference's diagonal: F-score's threshold
 ROUGH_POINTS, FINE_POINTS = 400, 4000
-FINALISTS, KEPT = 4, 0.9  # starts that get the fine fit; the share of the closest pairs that it uses
+FINALISTS, KEPT = 4, 0.9  # starts that get more rounds; the share of the closest pairs that it uses
 MOST_CROSSINGS = 64
 
 
@@ -103,9 +103,9 @@ def align(shape: Shape, reference: Shape) -> Array:
     )
     starts = [np.eye(4), *(np.linalg.inv(their_frame) @ frame_at(np.zeros(3), 1, turn) @ own_frame for turn in turns)]
     sparse = own[:ROUGH_POINTS], theirs[:ROUGH_POINTS], KDTree(own), KDTree(theirs)
-    rough = sorted((settle(start, *sparse, 10) for start in starts), key=lambda settled: settled[0])[:FINALISTS]
-    fine = (settle(start, own, theirs, shape.marks[0], reference.marks[0], 25) for _, start in rough)
-    return min(fine, key=lambda settled: settled[0])[1]
+    rough = sorted((settle(start, *sparse, 6) for start in starts), key=lambda settled: settled[0])[:FINALISTS]
+    best = min((settle(start, *sparse, 40) for _, start in rough), key=lambda settled: settled[0])[1]
+    return settle(best, own, theirs, shape.marks[0], reference.marks[0], 25)[1]
 
 
 def compare(shape: Shape, reference: Shape) -> dict[str, float | None]:

@@ -28,6 +28,7 @@ MINOR, RIVAL = 0.1, 0.3  # of the prop's volume
 SKIRT = 0.2  # of the prop's height: how far from a support its bumps and folds may reach
 MISTY_HITS = 3
 WELL_SEEN = 0.35  # of the photos
+FLAT = 0.25
 CERTAIN = 20.0  # log odds
 WAYS_OUT = "Set a region round what you want, or set keep to all for a group of objects or a patch of ground."
 NO_PROP = f"No one prop was found where the cameras look. {WAYS_OUT}"
@@ -76,6 +77,12 @@ def centrality(cameras: list[Camera], points: Array) -> Array:
         x, y, z = ((points - camera.position) @ camera.pose[:3, :3]).T
         total += np.exp(-2 * (x * x + y * y) / (half_view(camera)[0] * z.clip(1e-6)) ** 2)
     return total / len(cameras)
+
+
+def is_flat(cells: Array) -> bool:
+    """As a patch of ground is."""
+    spreads = np.linalg.svd(cells - cells.mean(0), compute_uv=False)
+    return bool(spreads[-1] < FLAT * spreads[0])
 
 
 def search_space(choice: Choice) -> tuple[Lattice, Array]:
@@ -197,7 +204,7 @@ class Sketch:
             labels[tuple(skin.cells.T)] = np.where(part(skin, self.leaning(skin, prop, joined)), 1, -1)
             nearest = ndimage.distance_transform_edt(labels == 0, return_distances=False, return_indices=True)
             self.parted = (labels[tuple(nearest)] < 0) & ~self.supports
-            if not (labels > 0).any():
+            if not (labels > 0).any() or (joined and is_flat(np.argwhere(labels > 0))):
                 raise self.choice.nothing_found()
             self.close(labels > 0)
             prop, rivalled = self.pick()

@@ -6,9 +6,8 @@ import numpy as np
 from scipy import ndimage
 from torch import Tensor
 
-from ..capture.model import Shot, Solve
+from ..capture.model import Shot
 from ..field.model import Field
-from ..field.sampling import list_anchors
 from ..geometry import Array, Camera, fit_within, scale_of, spread_out, transform
 from ..poses.setting import Setting, survey
 from ..progress import Meter
@@ -26,6 +25,7 @@ SURVEY_PIXELS = 96
 FINEST, BAND = 0.55, 3.0  # in the field's voxels
 RAY_SPACING = 1.0  # cells
 BLUR, POLISH = 0.9, 0.6  # cells
+MARGIN = 10  # cells round the prop: the coarsest level of refining keeps clear of 8
 MOST_CELLS = 120_000_000
 CELLS = {"draft": 140, "standard": 250, "high": 400}
 RESTING = 0.3  # of its footprint, that a prop which had to be parted by colour must have on the floor
@@ -81,7 +81,7 @@ class Extraction:
         self.setting = survey_field(field, [cameras[number] for number in numbers], points, choice)
         self.stage_from_solve = frame = self.setting.stage_from_solve
         self.field = replace(field, field_from_solve=field.field_from_solve @ np.linalg.inv(frame))
-        self.choice, self.voxel = choice.moved(frame), self.field.grain
+        self.choice, self.voxel, self.points = choice.moved(frame), self.field.grain, transform(frame, points)
         self.shots, cameras = [shots[n] for n in numbers] if shots else [], [cameras[n].moved(frame) for n in numbers]
         self.sketch = Sketch(self.field, cameras, self.setting, self.choice, meter.part(0.1, 0.3, "finding the prop"))
         prop = self.sketch.find_prop(self.paint if shots else None)
@@ -116,7 +116,7 @@ class Extraction:
         side = float(np.prod(high - low)) ** (1 / 3)
         cell = min(self.voxel, max(side / max(cells, 1), pixel, FINEST * self.voxel))
         cell = max(cell, side / MOST_CELLS ** (1 / 3))
-        return zone, Lattice.filling(low - 4 * cell, high + 4 * cell, cell, BLOCK)
+        return zone, Lattice.filling(low - MARGIN * cell, high + MARGIN * cell, cell, BLOCK)
 
     def fused(self, lattice: Lattice) -> Volume:
         sketch, coarse = self.sketch, self.sketch.lattice
@@ -147,25 +147,23 @@ class Extraction:
             inside[inside] = np.abs(transform(np.linalg.inv(self.choice.region), points[inside])).max(1) < 1
         return inside
 
-    def outlined(self, solve: Solve, distances: Tensor, meter: Meter) -> Outlined:
+    def outlined(self, distances: Tensor, meter: Meter) -> Outlined:
         shots, cameras = [self.shots[number] for number in self.framed], list(self.framed.values())
         start = make_band(self.field.device, self.volume.lattice, -2 * distances, 2)
         if len(start.places) == 1:
             raise self.choice.nothing_found()
-        points = transform(self.stage_from_solve, solve.points)
-        on_prop = self.in_prop(points)
-        own = replace(solve, sightings={name: seen[on_prop[seen]] for name, seen in solve.sightings.items()})
-        anchors = list_anchors(own, [shot.photo.name for shot in shots], cameras, self.stage_from_solve)
         floor = self.setting.floor
         ground = floor.point[2] + cut_height(floor, self.voxel) + self.voxel if floor else self.volume.lattice.low[2]
-        return outline_photos(shots, cameras, self.depths, start, self.in_prop, anchors, points[on_prop], ground, meter)
+        return outline_photos(
+            shots, cameras, self.depths, start, self.in_prop, self.points[self.in_prop(self.points)], ground, meter
+        )
 
-    def refine(self, solve: Solve, levels: tuple[refining.Level, ...], meter: Meter) -> None:
+    def refine(self, levels: tuple[refining.Level, ...], meter: Meter) -> None:
         lattice, distances = (
             self.volume.lattice,
             dense(self.field.device, self.volume).mul_(self.band / self.volume.lattice.cell),
         )
-        photos = self.outlined(solve, distances, meter.part(0, 0.1, "tracing outlines"))
+        photos = self.outlined(distances, meter.part(0, 0.1, "tracing outlines"))
         distances = refining.refine(distances, lattice, photos, levels, meter.part(0.1, 1, "refining"))
         self.volume = blurred(in_blocks(distances.div_(BAND), lattice), POLISH)
         self.band = BAND * lattice.cell
@@ -205,12 +203,12 @@ class Extraction:
 
 
 def extract_surface(
-    field: Field, shots: list[Shot], solve: Solve, choice: Choice, quality: str, meter: Meter
+    field: Field, shots: list[Shot], points: Array, choice: Choice, quality: str, meter: Meter
 ) -> Surface:
     work = Extraction(
-        field, [shot.camera for shot in shots], solve.points, choice, meter.part(0, 0.3, ""), shots, CELLS[quality]
+        field, [shot.camera for shot in shots], points, choice, meter.part(0, 0.3, ""), shots, CELLS[quality]
     )
-    work.refine(solve, refining.PLANS[quality], meter.part(0.3, 0.95, ""))
+    work.refine(refining.PLANS[quality], meter.part(0.3, 0.95, ""))
     meter.part(0.95, 1, "meshing")
     surface = work.mesh()
     if surface.guessed_share > MUCH_GUESSED and not choice.keep_all:

@@ -24,7 +24,7 @@ from ..pictures import as_bytes
 from ..progress import Meter
 from .fusion import FAR, fuse, hits_in
 
-PATTERN, BROAD, CONTRAST, NOISE = 3.0, 0.7, 0.15, 0.015
+PATTERN, BROAD, CONTRAST, NOISE = 3.0, 0.8, 0.16, 0.012
 STRAY_VIEWS = 0.02
 IN_FRONT = 4  # voxels by which a thing must hide the prop for a pixel to say nothing
 
@@ -35,7 +35,6 @@ class Outlined:
     cameras: list[Camera]
     views: Views
     interest: Tensor  # for each tile, whether it is on the prop or beside it
-    anchors: Array
     points: Array  # the sparse ones on the prop
     ground: float  # the height under which the prop cannot be told from its floor
 
@@ -72,7 +71,6 @@ def outline_photos(
     depths: Views,
     start: Field,
     in_prop: Callable[[Array], Array],
-    anchors: Array,
     points: Array,
     ground: float,
     meter: Meter,
@@ -100,4 +98,4 @@ def outline_photos(
         interest.append(np.maximum.reduceat(np.maximum.reduceat(near, steps[0], 0), steps[1], 1).ravel())
         pictures.append(packed(picture))
     tiles = torch.from_numpy(np.concatenate(interest)).to(device.torch, torch.float32)
-    return Outlined(device, cameras, make_views(device, cameras, pictures, torch.int32), tiles, anchors, points, ground)
+    return Outlined(device, cameras, make_views(device, cameras, pictures, torch.int32), tiles, points, ground)

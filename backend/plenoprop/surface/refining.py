@@ -1,5 +1,6 @@
 """Trains the prop as a signed distance against its photos, so that plain paint is spanned smoothly between outlines."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -44,8 +45,8 @@ ROUGH = Level(2, 10, 30, 0.4, (0.25, 0.1), (2, 3), (0.03, 0.008), 0.15, 0.5)
 FINE = Level(1, 3, 35, 0.3, (0.2, 0.04), (2, 4), (0.012, 0.008), 0.3, 0.15)
 PLANS = {
     "draft": (ROUGH, FINE),
-    "standard": (replace(ROUGH, shrink=4, rays=0.6, rounds=12), replace(ROUGH, rounds=14), replace(FINE, rounds=5)),
-    "high": (replace(ROUGH, shrink=4, rays=0.6, rounds=20), replace(ROUGH, rounds=20), replace(FINE, rounds=8)),
+    "standard": (replace(ROUGH, shrink=4, rays=0.6, rounds=24), replace(ROUGH, rounds=12), replace(FINE, rounds=4)),
+    "high": (replace(ROUGH, shrink=4, rays=0.6, rounds=30), replace(ROUGH, rounds=20), replace(FINE, rounds=8)),
 }
 COLOUR_RATE = 0.15, 0.025
 HARMONIC_RATE, DECAY = 0.4, 0.5
@@ -55,7 +56,6 @@ AGREEMENT = 1.0  # voxels
 PAINTING_STEPS, WARMING_STEPS = 20, 10  # before the surface moves, and until it moves at the full rate
 QUANTUM, PATCH = 1 / 32, 16
 HUBER, USUAL_NOISE = 0.3, 0.06
-ANCHOR, ANCHOR_SHARE = 0.05, 32
 
 
 def between(ends: tuple[float, float], done: float) -> float:
@@ -71,7 +71,7 @@ class Sculptor:
         area = max(1, (len(band.places) - 1) / (2 * WIDTH + 2))
         self.rays = self.device.zeros(max(2048, int(level.rays * area)), Ray.COLUMNS)
         self.density = len(self.rays) / area  # the priors are scaled by it, to pull as hard against any batch
-        self.lottery = make_lottery(self.device, photos.cameras, photos.anchors, len(self.rays))
+        self.lottery = make_lottery(self.device, photos.cameras, np.zeros((0, 4), np.float32), len(self.rays))
         self.learning = start_learning(self.device, band.places)
         self.shape = self.device.zeros(len(band.places), Shape.COLUMNS)
 
@@ -92,11 +92,9 @@ class Sculptor:
         if self.steps % 10 == 0:
             deal_tickets(self.lottery, self.photos.interest, self.steps * 0.0618034 % 1)
         self.steps += 1
-        moving, anchored = self.steps > PAINTING_STEPS, count // ANCHOR_SHARE if len(self.lottery.anchors) else 0
-        device.each(draw_ray, count, count, anchored, PATCH, self.steps, self.photos.views, self.lottery, self.rays)
-        objective = Objective(
-            f32(HUBER), anchor=f32(ANCHOR), anchor_reach=f32(2 * grid.voxel), outline=f32(level.outline)
-        )
+        moving = self.steps > PAINTING_STEPS
+        device.each(draw_ray, count, count, 0, PATCH, self.steps, self.photos.views, self.lottery, self.rays)
+        objective = Objective(huber=f32(HUBER), outline=f32(level.outline))
         device.learn(grid, self.learning, objective, QUANTUM, self.rays)
         device.each(tally_ray, count, self.lottery, self.rays)
         if self.steps % 10 == 0:
@@ -158,5 +156,6 @@ def refine(distances: Tensor, lattice: Lattice, photos: Outlined, levels: tuple[
     for number, level in enumerate(levels[:-1]):
         before = functional.avg_pool3d(distances[None, None], level.shrink)[0, 0] / level.shrink
         after = train(before, lattice.shrunk(level.shrink), number)
-        distances = with_detail(distances, before, after, level.shrink)
+        grounded = max(0, math.ceil((photos.ground - lattice.low[2]) / lattice.cell))
+        distances[..., grounded:] = with_detail(distances, before, after, level.shrink)[..., grounded:]
     return train(distances, lattice, len(levels) - 1)

@@ -20,9 +20,21 @@ FIELDS = {
 PROPS = {
     "urn-draft": "urn, draft",
     "urn-plain-draft": "urn_plain, draft",
+    "turntable-draft": "urn_turntable, draft",
     "urn-standard": "urn, standard, `--holdout 8`",
+    "urn-true-poses": "urn, standard, given the true poses",
+    "urn-plain-standard": "urn_plain, standard",
 }
-SCORES = ("posed_share", "chamfer", "f_score", "tilt_degrees", "footprint", "base_error", "off_ground")
+SCORES = (
+    "posed_share",
+    "median_degrees",
+    "chamfer",
+    "f_score",
+    "tilt_degrees",
+    "footprint",
+    "base_error",
+    "off_ground",
+)
 SVOX2 = (323, 34.35)  # lego on an H100: seconds, dB
 
 
@@ -77,6 +89,7 @@ def tables(results: dict[str, Any]) -> str:
         "Stages, s",
         "Peak memory",
         "Posed",
+        "Pose error °",
         "Chamfer",
         "F-score",
         "Tilt °",
@@ -84,7 +97,8 @@ def tables(results: dict[str, Any]) -> str:
         "Base error",
         "Off ground",
     ]
-    return f"{first}\n\n{table(header, props)}"
+    others = [list(row) for run in results.values() for row in run.get("rows", [])]
+    return "\n\n".join([first, table(header, props), table(["Work", "Target", "Measured"], others)])
 
 
 def plot(results: dict[str, Any], target: Path) -> None:

@@ -1,0 +1,106 @@
+"""Runs and times jobs, beside the study trainer."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+from PIL import Image
+
+from plenoprop.capture.model import unique_labels
+from plenoprop.capture.photos import decode
+from plenoprop.capture.read import read_capture
+from plenoprop.pictures import on_white, psnr
+
+PLENOPROP = Path(sys.executable).with_name("plenoprop")
+Figures = dict[str, Any]
+
+
+def measured(*command: object) -> Figures:
+    """Wall-clock and CPU seconds, and the peak of the summed memory of the command and its children."""
+    began, spent, peak = time.monotonic(), sum(os.times()[2:4]), 0
+    process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        try:
+            peak = max(peak, sum(member.memory_info().rss for member in [process, *process.children(recursive=True)]))
+        except psutil.NoSuchProcess:
+            continue
+        time.sleep(0.1)
+    if process.returncode:
+        sys.exit(f"{command} failed")
+    return {
+        "wall_seconds": time.monotonic() - began,
+        "cpu_seconds": sum(os.times()[2:4]) - spent,
+        "gigabytes": peak / 1e9,
+    }
+
+
+class Bench:
+    def __init__(self, shared: Path, out: Path, device: str) -> None:
+        self.shared, self.captures, self.out, self.device = shared, shared / "captures", out, device
+
+    @cached_property
+    def study(self) -> Figures:
+        """Its default lego run, on the CPU."""
+        command = [sys.executable, "-B", "train.py", "../captures/lego"]
+        lines = subprocess.check_output(command, cwd=self.shared / "study", text=True)
+        curve = [list(map(float, found)) for found in re.findall(r"\|\s*([\d.]+) s,.*held out ([\d.]+) dB", lines)]
+        return {"curve": curve, "seconds": curve[-1][0], "psnr": curve[-1][1]}
+
+    def warm_up(self) -> None:
+        """Compile every kernel, so that no timed run does."""
+        self.job("warm-up", "reconstruct", self.captures / "lego", "--quality=draft", "--seconds=4", "--triangles=5000")
+
+    def job(self, name: str, goal: str, capture: Path, *options: str, afresh: bool = True) -> Figures:
+        if afresh:
+            shutil.rmtree(self.out / name, ignore_errors=True)
+        figures = measured(PLENOPROP, goal, capture, "-o", self.out / name, f"--device={self.device}", *options)
+        return figures | json.loads((self.out / name / "report.json").read_text())
+
+    def held_out_psnr(self, name: str, capture: Path, views: int | None = None) -> float:
+        """Of the PNG files that `plenoprop render` writes, at the photos' full size."""
+        job = self.out / name
+        subprocess.run([PLENOPROP, "render", job, "-o", job / "views", f"--device={self.device}"], check=True)
+        labels = unique_labels(json.loads((job / "report.json").read_text())["stages"]["field"]["held_out"])
+        photos = [photo for photo in read_capture(capture).photos if photo.name in labels][:views]
+        rendered = (np.array(Image.open(job / "views" / f"{labels[photo.name]}.png")) / 255 for photo in photos)
+        return float(
+            np.mean([psnr(picture, on_white(decode(photo))) for picture, photo in zip(rendered, photos, strict=True)])
+        )
+
+    def field(self, name: str, capture: Path, *options: str, views: int | None = None) -> Figures:
+        return self.job(name, "train", capture, *options) | {"psnr": self.held_out_psnr(name, capture, views)}
+
+    def score(self, name: str, scene: str, mesh: str = "surface.ply") -> Figures:
+        tool, truth = self.shared / "tools" / "score_prop.py", self.captures / scene / "truth"
+        return json.loads(subprocess.check_output([sys.executable, "-B", tool, self.out / name, truth, mesh]))
+
+    def prop(self, name: str, scene: str, *options: str, part: str = "images") -> Figures:
+        figures = self.job(name, "reconstruct", self.captures / scene / part, *options)
+        if figures["stages"]["field"]["held_out"]:
+            figures["psnr"] = self.held_out_psnr(name, self.captures / scene / part)
+        return figures | {"score": self.score(name, scene)}
+
+    def lego(self, name: str, quality: str, studies: float, *options: str) -> Figures:
+        """Trained for a multiple of the study's time."""
+        seconds = f"--seconds={0.99 * studies * self.study['seconds']}"
+        return self.field(name, self.captures / "lego", f"--quality={quality}", seconds, *options)
+
+    def white_lego(self, name: str) -> Figures:
+        flat = self.out / "lego-on-white"
+        for photo in read_capture(self.captures / "lego").photos:
+            (flat / photo.name).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray((on_white(decode(photo)) * 255).round().astype(np.uint8)).save(
+                flat / photo.name, compress_level=1
+            )
+        for split in (self.captures / "lego").glob("*.json"):
+            shutil.copyfile(split, flat / split.name)
+        return self.field(name, flat, "--quality=draft", f"--seconds={0.99 * 0.5 * self.study['seconds']}")
