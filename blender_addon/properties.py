@@ -1,5 +1,6 @@
 """The scene's settings, made from the backend's own description of them."""
 
+import contextlib
 from dataclasses import Field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ import bpy
 from plenoprop.protocol.client import NOT_PATHS, PATH_SETTINGS
 from plenoprop.protocol.errors import Refusal
 from plenoprop.protocol.files import VIDEO_SUFFIXES, prop_name
+from plenoprop.protocol.folder import Folder
 from plenoprop.protocol.settings import Checked, CutoutSettings, Settings
 
 from .placing import region_text
@@ -65,10 +67,17 @@ def taken(kind: type[Kind], group: bpy.types.PropertyGroup) -> Kind:
 
 
 def forget_placement(group: "JobSettings", context: bpy.types.Context) -> None:
-    """They were measured on another prop."""
+    """They were measured on another prop, whose finished job the new one must not replace."""
     group.region_box, group.interrupted = None, False
-    for name in ("floor", "size", "size_of"):
+    for name in ("floor", "size", "size_of", "region", "retopology"):
         group.property_unset(name)
+    with contextlib.suppress(Refusal):
+        if (
+            group.out.strip()
+            and (job := Folder(resolved(group.out))).is_finished()
+            and Path(job.report()["capture"]) != resolved(group.capture)
+        ):
+            group.out = ""
 
 
 class JobSettings(bpy.types.PropertyGroup):

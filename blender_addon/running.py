@@ -10,7 +10,7 @@ import bpy
 import bpy.utils.previews
 
 from plenoprop.protocol.errors import Refusal
-from plenoprop.protocol.events import Caution, Done, Ending, Listener, Note, Preview, Progress, Refused
+from plenoprop.protocol.events import Caution, Done, Ending, Event, Listener, Note, Preview, Progress, Refused
 from plenoprop.protocol.session import Session
 from plenoprop.protocol.settings import Checked, Settings
 
@@ -81,9 +81,10 @@ class Job:
         bpy.app.timers.register(self.timer)
 
     def tick(self) -> float | None:
-        self.pump()
+        heard: list[Event] = []
+        self.pump(heard.append)
         windows = bpy.context.window_manager.windows
-        for area in (area for window in windows for area in window.screen.areas if area.type == "VIEW_3D"):
+        for area in (area for window in windows for area in window.screen.areas if area.type == "VIEW_3D" and heard):
             for region in (region for region in area.regions if region.type == "UI" or not self.session):
                 region.tag_redraw()
         if isinstance(self.ending, Done):

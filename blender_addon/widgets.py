@@ -1,4 +1,4 @@
-"""What Blender's layouts lack."""
+"""Small helpers for Blender's interface."""
 
 import textwrap
 
@@ -16,3 +16,8 @@ def paragraph(
     column.alert, column.scale_y = alert, 0.8
     for number, line in enumerate(textwrap.wrap(text, max(12, int(letters)))):
         column.label(text=line, icon="BLANK1" if number else icon, translate=False)
+
+
+def first_viewport() -> bpy.types.SpaceView3D | None:
+    areas = (area for window in bpy.context.window_manager.windows for area in window.screen.areas)
+    return next((area.spaces.active for area in (bpy.context.area, *areas) if area and area.type == "VIEW_3D"), None)

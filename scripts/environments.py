@@ -14,7 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BACKEND, BLENDER = ROOT / ".venv", ROOT / ".venv-blender"
 TORCH = "2.13.0"
-BPY = {"4.2": "3.11", "4.5": "3.11", "5.0": "3.11", "5.2": "3.13"}  # each release of bpy suits one Python
+BPY = {"4.2": "3.11", "4.5": "3.11", "5.2": "3.13"}  # each release of bpy suits one Python
 
 
 def program(environment: Path, name: str) -> Path:

@@ -12,9 +12,10 @@ from plenoprop.protocol.events import Done
 from plenoprop.protocol.folder import Folder
 from plenoprop.protocol.settings import Settings
 
-from ..importers import import_job
+from ..importers import import_job, with_role
 from ..properties import resolved
 from ..running import job
+from ..widgets import first_viewport
 from .base import Action, Choosing, launch, needed_scan
 
 GOALS = {
@@ -29,11 +30,19 @@ def with_backgrounds(settings: Settings) -> Settings:
     return replace(settings, formats=",".join(sorted({*settings.extras, "undistorted"})))
 
 
+def show_job(folder: Path) -> None:
+    """A scan that is new to the scene is brought into view."""
+    before = bpy.context.scene.plenoprop.root
+    if (root := import_job(folder)) != before and (space := first_viewport()):
+        reach = max(camera.location.length for camera in with_role(root, "camera"))
+        space.region_3d.view_location, space.region_3d.view_distance = (0, 0, reach / 6), 2.2 * reach
+
+
 def run_goal(scene: bpy.types.Scene, goal: str) -> None:
     capture, out, settings = scene.plenoprop.request()
 
     def bring_in(done: Done) -> None:
-        import_job(out)
+        show_job(out)
         bpy.context.scene.plenoprop.interrupted, job.remarks = False, []  # the verdict has them now
 
     scene.plenoprop.interrupted = True
@@ -46,6 +55,8 @@ def adopt(scene: bpy.types.Scene, folder: Path) -> None:
     own.capture, own.out = report["capture"], str(folder)
     for name in (setting.name for setting in fields(Settings) if setting.name in report.get("settings", {})):
         setattr(own, name, report["settings"][name])
+    if not Path(own.retopology).is_file():  # Bake onto Selected sends a passing copy
+        own.retopology = ""
 
 
 class Reconstruct(Action):
@@ -93,7 +104,7 @@ class ImportJob(Choosing):
     directory: bpy.props.StringProperty(name="Folder", description="The job's output folder", subtype="DIR_PATH")
 
     def act(self, context: bpy.types.Context) -> None:
-        import_job(folder := resolved(self.directory))
+        show_job(folder := resolved(self.directory))
         adopt(context.scene, folder)
 
 

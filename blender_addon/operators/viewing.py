@@ -16,16 +16,17 @@ from ..importers import ledger, with_role
 from ..importers.cameras import is_photo_camera, look_through, make_camera
 from ..properties import resolved
 from ..running import Sequel
+from ..widgets import first_viewport
 from .base import Action, Choosing, launch, needed_scan
 
 VIEW_PIXELS, VIEW_ROLE = 900, "field view"
 
 
-def enter_camera_view() -> None:
-    for area in (area for window in bpy.context.window_manager.windows for area in window.screen.areas):
-        if area.type == "VIEW_3D":
-            area.spaces.active.region_3d.view_perspective = "CAMERA"
-            return
+def enter_camera_view(own: bpy.types.Object | None = None) -> None:
+    """The scene's camera, or one of the viewport's `own`, which leaves the scene's renders alone."""
+    if space := first_viewport():
+        space.use_local_camera, space.camera = bool(own), own or bpy.context.scene.camera
+        space.region_3d.view_perspective = "CAMERA"
 
 
 def frame_of(projection: Matrix, scan_from_camera: Matrix, width: int, height: int) -> dict[str, Any]:
@@ -91,9 +92,12 @@ class ViewField(Action):
             camera.parent, camera[ledger.ROLE], background = scan, VIEW_ROLE, camera.data.background_images[0]
             background.alpha, background.display_depth = 1, "FRONT"
             scan.users_collection[0].objects.link(camera)
+            render = bpy.context.scene.render  # its shape is the camera frame's, whose width the picture must fill
+            background.frame_method = (
+                "FIT" if frame["w"] / frame["h"] > render.resolution_x / render.resolution_y else "CROP"
+            )
             ledger.stamp([camera])
-            look_through(bpy.context.scene, camera)
-            enter_camera_view()
+            enter_camera_view(camera)
 
         render_field(folder, [frame], target, show)
 

@@ -16,6 +16,7 @@ from .layout import (
     DENSITY_KNEE,
     DISTANCE,
     DIVIDE,
+    EMPTY,
     FAINT,
     RELU,
     STRIDE,
@@ -131,12 +132,13 @@ def render(grid: Grid, rays: Tensor) -> Rendering:
     walked = (places >= course.place(rays[:, Ray.NEAR, None])) & (places < last) & (raw > FAINT)
     density = raw.relu() if grid.rule == RELU else softplus(raw)
     if grid.rule == DISTANCE:  # a stride's thickness is softplus's rise over it, and only a shift has a gradient
+        before = raw.detach().where(places >= course.place(rays[:, Ray.NEAR, None]), EMPTY).roll(1, 1)
         places = places - step / 2
         middle, table = interpolate(
             grid, (course.points(course.distance(places)) - origin_of(grid)) / float(grid.voxel)
         )
         shift = middle - middle.detach()
-        density = (softplus(raw.detach() + shift) - softplus(raw.detach().roll(1, 1) + shift)).relu()
+        density = (softplus(raw.detach() + shift) - softplus(before + shift)).relu()
     density = density * walked
     density = density * ((density - density.cumsum(1)).exp() > DARK)
     before, after = (density - density.cumsum(1)).exp(), (-density.cumsum(1)).exp()

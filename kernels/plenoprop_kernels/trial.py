@@ -47,6 +47,8 @@ def random_scene(
     occupied = dilate(uniform(0, 1, *shape) < min(120 / side**3, 0.02))
     if space.shell:  # as in a real field, no voxels join the two balls
         occupied[(origin[0] + 2 / side * torch.arange(shape[0]) - DIVIDE).abs() < 0.1] = False
+    if kind == "distance":  # its colours are read half a stride back, so its voxels keep clear of the lattice's edge
+        occupied = torch.nn.functional.pad(occupied[2:-2, 2:-2, 2:-2], [2] * 6)
     grid, places = make_grid(device, occupied, origin, 2 / side, space, RULES.get(kind, SOFTPLUS))
     grid.density[places[1:]] = uniform(-4, 4, len(places) - 1)
     grid.colours[1:, : Voxel.DENSITY] = uniform(-1.5, 1.5, len(places) - 1, Voxel.DENSITY)

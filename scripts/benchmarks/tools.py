@@ -25,7 +25,7 @@ from plenoprop.geometry import Array
 from plenoprop.pipeline.export import write_cloud
 from plenoprop.protocol import messages
 from plenoprop.protocol.client import Client, read_ticket
-from plenoprop.protocol.events import Ending, Progress
+from plenoprop.protocol.events import Progress
 
 from .bench import PLENOPROP, Bench, Figures
 from .props import heavy_surface
@@ -134,10 +134,13 @@ def server(bench: Bench, name: str) -> Figures:
     while first.jobs:
         first.events(0.1)
     cancelling = time.perf_counter() - began
-    for _ in range(JOBS):  # each gets a worker, which refuses it
-        first.submit(state / "nowhere", state / "out", Settings(), "poses")
-        while not any(isinstance(event, Ending) for _, event in first.events(1)):
-            pass
+    for _ in range(JOBS):  # each gets a worker, and is cancelled as soon as it has
+        job = first.submit(bench.captures / "lego", state / "lego", Settings(), "poses")
+        while not process.children():
+            first.events(0.01)
+        first.cancel(job)
+        while first.jobs:
+            first.events(0.01)
     later = process.memory_info().rss
     process.terminate()
     process.wait()
@@ -150,7 +153,7 @@ def server(bench: Bench, name: str) -> Figures:
                 f"{1000 * np.quantile(waits, 0.99):.0f} ms",
             ),
             ("Cancelling a job that trains", "2 s", f"{cancelling:.2f} s"),
-            (f"An idle server, and the same after {JOBS} jobs", "100 MB", f"{idle / 1e6:.0f} MB; {later / 1e6:.0f} MB"),
+            (f"An idle server; after {JOBS} cancelled jobs", "100 MB", f"{idle / 1e6:.0f} MB; {later / 1e6:.0f} MB"),
         ]
     }
 

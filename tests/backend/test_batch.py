@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -34,6 +35,18 @@ def test_a_batch_goes_on_past_a_bad_capture_and_skips_what_is_finished(tiny_set,
     assert verdicts(plenoprop(*words, status=2).stdout)["good"] == "skipped"
     (capture / "train" / "r_0.png").touch()
     assert verdicts(plenoprop(*words, status=2).stdout)["good"] == "done"
+
+
+def test_ctrl_c_ends_a_batch_and_its_job(tiny_set, tmp_path):
+    batch = psutil.Popen(
+        [PLENOPROP, "batch", tiny_set, "-o", tmp_path],
+        stdout=subprocess.DEVNULL,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
+    job = until(batch.children)
+    batch.send_signal(signal.SIGINT)
+    assert batch.wait(30) == 1
+    until(lambda: gone(job), 30)
 
 
 def test_a_captures_own_settings_beat_the_command_line_and_that_the_defaults(tmp_path):

@@ -85,7 +85,7 @@ def test_a_prop_with_its_label_printed_twice_does_not_fold_the_orbit(tmp_path, m
     monkeypatch.setattr(
         synthetic, "paint", lambda points: paint(np.where(points[:, :1] < 0, points * [-1, -1, 1], points))
     )
-    true = {f"{number:02}.png": camera for number, camera in enumerate(synthetic.ring(48))}
+    true = {f"{number:02}.png": camera for number, camera in enumerate(synthetic.ring(41))}
     for name, camera in true.items():
         synthetic.save(tmp_path / "photos" / name, *synthetic.trace(camera, plain=True))
     plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out")

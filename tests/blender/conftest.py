@@ -69,7 +69,7 @@ def blender(tmp_path_factory):
     return Program(tmp_path_factory.mktemp("blender"), path)
 
 
-@pytest.fixture(params=["4.2", "5.0", "5.2"])
+@pytest.fixture(params=["4.2", "5.2"])
 def other_module(request, tmp_path_factory):
     """The other releases of `bpy`, each installed when it is first wanted."""
     return Module(tmp_path_factory.mktemp("module"), set_up_blender(request.param)[0])

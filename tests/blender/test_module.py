@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -48,6 +49,17 @@ def test_bad_input_is_explained_in_the_panel(module, tmp_path, capture, backend,
     assert message in found["panel"]
     assert found["objects"] == {}
     assert not found["running"]
+
+
+def test_a_backend_of_another_version_and_a_folder_that_cannot_be_written(module, tiny_set, tmp_path):
+    code = "import plenoprop.protocol.messages as m, plenoprop.cli.main as c; m.VERSION += 1; c.main()"
+    (later := tmp_path / "later").write_text(f'#!/bin/sh\nexec "{sys.executable}" -c "{code}" "$@"\n')
+    later.chmod(0o755)
+    fields = json.dumps({"capture": str(tiny_set), "out": str(later / "out")})
+    assert (
+        "from the same release" in module.script("press_reconstruct.py", fields, PLENOPROP_BACKEND=str(later))["panel"]
+    )
+    assert "cannot be written to" in module.script("press_reconstruct.py", fields)["panel"]
 
 
 def test_cameras_reproject_within_half_a_pixel(module, tmp_path):

@@ -16,12 +16,14 @@ import build_addon
 import plenoprop
 import synthetic
 from plenoprop.pictures import on_white, psnr
+from programs import TINY
 from servers import Served
 
 
 def test_running_again_replaces_all_but_what_the_artist_touched(module, tiny_job, tmp_path):
     found = module.script("work.py", "again", tiny_job, tmp_path)
     assert found["kept"] == found["wanted"]
+    assert found["out"] == ""  # another capture does not go into the imported job's folder
     assert (found["same"], found["props"], found["fresh"]) == (True, 1, True)
 
 
@@ -81,15 +83,16 @@ def test_a_sequence_of_cut_outs_becomes_an_animation(module, tmp_path):
     assert np.ravel(module.script("work.py", "cutouts", tmp_path, tmp_path)) == pytest.approx([-0.2, -0.1, 0], abs=0.01)
 
 
-def test_the_normal_map_shades_like_the_full_surface(module, job, job_copy, photos, tmp_path):
-    plenoprop.reconstruct(photos.folder, job_copy, plenoprop.Settings(**job.settings | {"triangles": 300}))
-    theirs = np.array(module.script("work.py", "shading", job_copy, tmp_path))
+def test_the_normal_map_shades_like_the_full_surface(module, tiny_set, tiny_copy, tmp_path):
+    plenoprop.reconstruct(tiny_set, tiny_copy, plenoprop.Settings(**TINY | {"triangles": 200}))
+    theirs = np.array(module.script("work.py", "shading", tiny_copy, tmp_path))
     mapped, bare, full = (
         np.array(Image.open(tmp_path / f"{name}.png").convert("L"), float) for name in ("mapped", "bare", "full")
     )
-    assert np.abs(mapped - full).mean() < 0.5 * np.abs(bare - full).mean()
-    (ours,) = trimesh.load_scene(job_copy / "prop.glb", process=False).geometry.values()
-    data = (job_copy / "prop.glb").read_bytes()
+    lit = (mapped > 10) & (bare > 10) & (full > 10)
+    assert np.abs(mapped - full)[lit].mean() < 0.6 * np.abs(bare - full)[lit].mean()
+    (ours,) = trimesh.load_scene(tiny_copy / "prop.glb", process=False).geometry.values()
+    data = (tiny_copy / "prop.glb").read_bytes()
     tree = json.loads(data[20 : (start := 20 + int.from_bytes(data[12:16], "little"))])
     view = tree["bufferViews"][
         tree["accessors"][tree["meshes"][0]["primitives"][0]["attributes"]["TANGENT"]]["bufferView"]

@@ -1,11 +1,13 @@
 """Many captures, each in a process of its own: here, one for each device, or on a Dask cluster."""
 
+import contextlib
 import os
 import queue
+import threading
 import time
 import tomllib
+from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -13,7 +15,7 @@ from typing import Any
 
 from .. import isolation
 from ..devices import CPU, variables_for
-from ..protocol.errors import JobError, Refusal
+from ..protocol.errors import Refusal
 from ..protocol.files import prop_name
 from ..protocol.folder import Busy, Folder
 from ..protocol.messages import is_inner_name
@@ -125,38 +127,28 @@ def attempt(task: Task, variables: dict[str, str]) -> dict[str, Any]:
 
 
 def run_task(task: Task, variables: dict[str, str]) -> Result:
-    began, folder = time.monotonic(), Folder(task.out)
+    began, folder = time.time(), Folder(task.out)
     try:
         if folder.is_finished() and folder.description().get("batch") == signature(task):
             return Result(task, "skipped", 0, "It is finished already.")
         report = attempt(task, variables)
-        if all(Path(path).stat().st_ctime < time.time() - (time.monotonic() - began) for path in inputs_of(task)):
+        # A photo that changed while the job ran must not pass for one that it used.
+        if all(path.stat().st_ctime < began for path in (task.capture, *task.capture.rglob("*")) if path.exists()):
             folder.note(batch=signature(task))
-    except (Refusal, JobError, OSError) as error:
-        return Result(task, "refused" if isinstance(error, Refusal) else "failed", time.monotonic() - began, str(error))
-    return Result(task, "done", time.monotonic() - began, " ".join(report["cautions"][:1] or report["advice"][:1]))
-
-
-def inputs_of(task: Task) -> list[Path]:
-    """A photo that changed while the job ran must not pass for one that it used."""
-    return [task.capture, *task.capture.rglob("*")]
+    except Exception as error:  # whatever it is, the other captures go on
+        return Result(task, "refused" if isinstance(error, Refusal) else "failed", time.time() - began, str(error))
+    return Result(task, "done", time.time() - began, " ".join(report["cautions"][:1] or report["advice"][:1]))
 
 
 def run_here(tasks: list[Task], devices: list[str]) -> Iterator[Result]:
     """As they finish. Where there are cards, the CPU is left to feed them."""
-    free: queue.SimpleQueue[str] = queue.SimpleQueue()
-    for device in (used := [device for device in devices if device != CPU] or devices):
-        free.put(device)
+    waiting, results = deque(tasks), queue.SimpleQueue[Result]()
 
-    def run(task: Task) -> Result:
-        device = free.get()
-        try:
-            return run_task(task, variables_for(device))
-        finally:
-            free.put(device)
+    def work(device: str) -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                results.put(run_task(waiting.popleft(), variables_for(device)))
 
-    pool = ThreadPoolExecutor(len(used))
-    try:
-        yield from (future.result() for future in as_completed([pool.submit(run, task) for task in tasks]))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    for device in [device for device in devices if device != CPU] or devices:
+        threading.Thread(target=work, args=[device], daemon=True).start()  # so that Ctrl-C ends them, and their jobs
+    return (results.get() for _ in tasks)

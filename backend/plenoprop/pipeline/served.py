@@ -26,10 +26,9 @@ def run(request: Message, listener: Listener) -> Done:
         return run_remote(goal, source, Path(target), request["listing"], settings, listener)
     if isinstance(settings, Settings):
         names = jobs.run_job(goal, source, target, settings, listener, isolation.heard)["files"]
-    else:
-        written = (jobs.render_views if goal == "render" else jobs.cut_out)(source, target, settings, listener)
-        names = [os.path.relpath(path, Path(target).resolve().parent) for path in written]
-    return Done(f"Done. See {Path(target).name}.", names)
+        return Done(f"Done. The files are in {Path(target).name}.", names)
+    written = (jobs.render_views if goal == "render" else jobs.cut_out)(source, target, settings, listener)
+    return Done("Done.", [os.path.relpath(path, Path(target).resolve().parent) for path in written])
 
 
 def unpack_inputs(uploads: Path, listing: str, inputs: Path) -> None:

@@ -40,7 +40,7 @@ class Ending:
 
 @dataclass(frozen=True)
 class Done(Ending):
-    files: list[str]  # relative to the job folder
+    files: list[str]  # relative to the job folder; for other goals, to the target's parent
     status: ClassVar[int] = 0
 
 

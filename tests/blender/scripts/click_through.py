@@ -31,7 +31,7 @@ def watch():
         sidebar=[window.x + sidebar.x + sidebar.width // 2, window.y + sidebar.y + sidebar.height],
         stage=job.progress and job.progress.stage,
         previewing=bool(job.previews),
-        camera=bpy.context.scene.camera and bpy.context.scene.camera.name,
+        camera=area.spaces.active.camera and area.spaces.active.camera.name,
         running=bool(job.session),
         ending=job.ending and [type(job.ending).__name__, job.ending.text],
         objects=sorted(member.name for member in bpy.data.objects if member.type == "MESH"),

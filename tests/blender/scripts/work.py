@@ -8,7 +8,7 @@ from pathlib import Path
 
 import bpy
 import numpy as np
-from mathutils import Euler, Vector
+from mathutils import Euler, Matrix, Vector
 
 from in_blender import install, leave
 
@@ -44,7 +44,15 @@ def again():
     ops.import_job(directory=str(out))
     kept = sorted(before[member.session_uid] for member in objects if member.session_uid in before)
     wanted = sorted(before[member.session_uid] for member in (root, prop, own, copy, *cameras[:3]))
-    return {"same": same, "kept": kept, "wanted": wanted, "props": len(role("prop")), "fresh": role("prop")[0] != prop}
+    scene.plenoprop.capture = str(scratch)
+    return {
+        "out": scene.plenoprop.out,
+        "same": same,
+        "kept": kept,
+        "wanted": wanted,
+        "props": len(role("prop")),
+        "fresh": role("prop")[0] != prop,
+    }
 
 
 def stages():
@@ -161,7 +169,9 @@ def shading():
     tree.links.remove(shader.inputs["Base Color"].links[0])
     surface.data.materials.append(bare := prop.active_material.copy())
     next(node for node in bare.node_tree.nodes if node.type == "NORMAL_MAP").inputs["Strength"].default_value = 0
-    bpy.ops.object.light_add(type="SUN", rotation=(1.35, 0, 0.9))
+    scene.world = None
+    bpy.ops.object.light_add(type="SUN", rotation=(scene.camera.matrix_world @ Matrix.Rotation(1.1, 4, "Y")).to_euler())
+    render.resolution_percentage = 300
     render.engine, scene.cycles.samples, scene.cycles.max_bounces, scene.cycles.use_denoising = "CYCLES", 8, 0, False
     for name, member, material in (
         ("mapped", prop, prop.active_material),
