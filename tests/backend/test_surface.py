@@ -119,7 +119,8 @@ def test_a_pit_is_filled_unless_sparse_points_line_it(plain, device):
     (photos, true), (x, y, z) = plain, LATTICE.axes()
     shaft = np.maximum(np.hypot(x - 0.05, y) - 0.07, 0.6 - z)
     drilled, inner = in_cells(np.maximum(true, -shaft), device), (35, 31, 55)
-    assert drilled[inner] > 0 > without_pits(drilled, LATTICE, photos)[inner]
+    outside = Outlined(**vars(photos) | {"points": LATTICE.points((np.abs(true) < 0.004) & (shaft > 0.05))})
+    assert drilled[inner] > 0 > without_pits(drilled, LATTICE, outside)[inner]
     lined = Outlined(**vars(photos) | {"points": LATTICE.points(np.abs(drilled.cpu().numpy()) < 0.3)})
     assert without_pits(drilled, LATTICE, lined)[inner] > 0
 

@@ -131,9 +131,7 @@ class Maker:
         shots = self.shots()
 
         def compute(meter: Meter) -> Record:
-            surface = extract_surface(
-                self.field, shots, self.posed.solve.points, self.choice, self.settings.quality, meter
-            )
+            surface = extract_surface(self.field, shots, self.posed.solve.points, self.choice, self.settings, meter)
             return pack_fields(surface), {"triangles": len(surface.faces), "guessed_share": surface.guessed_share}
 
         key = key_of(self.stages.begun["field"].token, listed(self.choice.region), self.settings.keep)

@@ -123,7 +123,7 @@ class Account:
         report = self.report | {"verdict": "refused" if isinstance(error, Refusal) else "failed", "reason": str(error)}
         finished = self.folder.is_finished()
         report |= {"stages": self.stages.facts(), "files": [files.PAGE, files.REPORT]}
-        with self.folder.publishing(self.folder.description().get("files", [])) as staging:
+        with self.folder.publishing(self.folder.owned()) as staging:
             write_page(staging / (files.REFUSAL if finished else files.PAGE), report, Gallery())
             if not finished:
                 write_json(staging / files.REPORT, report)

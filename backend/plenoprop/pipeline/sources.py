@@ -39,7 +39,7 @@ def open_source(path: Path, device: str, scene_scale: float, listener: Listener)
             [],
         )
     record = job.recall("field") if description else None
-    report = job.report(str(record[0]["solve_key"])) if record else None
+    report = job.report(str(record[0].get("solve_key"))) if record else None
     if not description or not record or not report:
         raise Refusal(f"{path} holds no trained field. Give the output folder of `plenoprop train` or `reconstruct`.")
     arrays, facts = record

@@ -64,6 +64,9 @@ class Folder:
             )
         return job
 
+    def owned(self) -> set[str]:
+        return set(self.description().get("files", files.PUBLIC))
+
     def note(self, **entries: Any) -> None:
         write_json(self.path / files.JOB, self.description() | entries)
 
@@ -106,7 +109,7 @@ class Folder:
         staging.mkdir()
         try:
             yield staging
-            new, old = names_in(staging), set(self.description().get("files", files.PUBLIC))
+            new, old = names_in(staging), self.owned()
             for name in new:
                 target = self.path / name
                 if (name not in old and target.exists()) or not target.parent.resolve().is_relative_to(self.path):

@@ -115,7 +115,7 @@ def fetch_results(space: str, folder: Folder, roots: dict[str, Path]) -> Talk[No
     for number, (name, (size, digest)) in enumerate(listing.items()):
         yield Progress("download", number / len(listing), None, name)
         yield from get(space, name, size, digest, arrivals / key_of(name, digest))
-    with folder.publishing(() if answer["replaces"] else folder.description()["files"]) as staging:
+    with folder.publishing(() if answer["replaces"] else folder.owned()) as staging:
         for name, (_, digest) in listing.items():
             (staging / name).parent.mkdir(parents=True, exist_ok=True)
             arrived = (arrivals / key_of(name, digest)).replace(staging / name)

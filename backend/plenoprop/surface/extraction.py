@@ -7,10 +7,12 @@ from scipy import ndimage
 from torch import Tensor
 
 from ..capture.model import Shot
+from ..field.budget import Budget
 from ..field.model import Field
 from ..geometry import Array, Camera, fit_within, scale_of, spread_out, transform
 from ..poses.setting import Setting, survey
 from ..progress import Meter
+from ..protocol.settings import Settings
 from . import refining
 from .band import dense, in_blocks, make_band
 from .carving import clearance, cut_height, grounded, outside_cuts
@@ -26,9 +28,8 @@ FINEST, BAND = 0.55, 3.0  # in the field's voxels
 RAY_SPACING = 1.0  # cells
 BLUR, POLISH = 0.9, 0.6  # cells
 MARGIN = 10  # cells round the prop: the coarsest level of refining keeps clear of 8
-MOST_CELLS = 120_000_000
+MOST_CELLS, CELL_BYTES = 120_000_000, 100  # the bytes are all that the stage holds, for each cell of its lattice
 CELLS = {"draft": 140, "standard": 250, "high": 400}
-RESTING = 0.3  # of its footprint, that a prop which had to be parted by colour must have on the floor
 SAG = 0.04  # of its height: an underside that hangs less far below its sides is a flat one that no photo saw
 MUCH_GUESSED = 0.3
 
@@ -74,9 +75,9 @@ class Extraction:
         choice: Choice,
         meter: Meter,
         shots: list[Shot] | None = None,
-        cells: int = 0,
+        cells: tuple[int, float] = (1, MOST_CELLS),
     ) -> None:
-        """`cells` asks for so many across the prop, if that is finer than the field and the photos can bear it."""
+        """`cells`: how many are wanted across the prop, if the field has fewer; and the most in all."""
         numbers = spread_out(np.array([camera.position for camera in cameras]), MOST_VIEWS)
         self.setting = survey_field(field, [cameras[number] for number in numbers], points, choice)
         self.stage_from_solve = frame = self.setting.stage_from_solve
@@ -87,26 +88,23 @@ class Extraction:
         prop = self.sketch.find_prop(self.paint if shots else None)
         pixel = float(np.quantile([np.linalg.norm(camera.position) / camera.lens.fx for camera in cameras], 0.25))
         self.zone, lattice = self.surround(prop, pixel, cells)
-        self.band, self.framed = (
-            BAND * max(lattice.cell, self.voxel),
-            framings(cameras, lattice, RAY_SPACING * lattice.cell),
-        )
+        self.band = BAND * max(lattice.cell, self.voxel)
+        self.framed = framings(cameras, lattice, RAY_SPACING * lattice.cell)
         self.depths = render_depths(self.field, [*self.framed.values()], meter.part(0.3, 0.7, "rendering depth"))
         meter.part(0.7, 1, "fusing depth")
         smooth = blurred(self.fused(lattice), BLUR)
         self.volume = grounded(smooth, self.setting, self.choice.region, self.voxel, self.band)
 
     def paint(self, number: int, camera: Camera) -> Array:
-        return (cut_to(self.shots[number], camera)[..., :3] / np.array(self.shots[number].gain, np.float32)).clip(
-            0, 255
-        )
+        shot = self.shots[number]
+        return (cut_to(shot, camera)[..., :3] / np.array(shot.gain, np.float32)).clip(0, 255)
 
-    def surround(self, prop: Array, pixel: float, cells: int) -> tuple[Array, Lattice]:
+    def surround(self, prop: Array, pixel: float, cells: tuple[int, float]) -> tuple[Array, Lattice]:
         """The coarse cells in which the prop may lie, and a fine lattice round them."""
         coarse, floor = self.sketch.lattice, self.setting.floor
-        contact = (prop & ndimage.maximum_filter(self.sketch.supports, 3)).any(2).sum() / prop.any(2).sum()
-        if floor and contact <= (RESTING if self.sketch.joined else 0):  # it lies on something else
-            self.setting, floor = replace(self.setting, floor=None), None
+        if floor and (self.sketch.joined or not (prop & ndimage.maximum_filter(self.sketch.supports, 3)).any()):
+            # It lies on something above the floor, such as a duvet, so its base is not carried down.
+            self.setting, floor = replace(self.setting, floor=None, walls=self.setting.supports), None
         zone = ndimage.maximum_filter(prop, 7) & ~self.sketch.parted | ndimage.binary_dilation(prop)
         if floor:
             beneath = ndimage.maximum_filter(prop, (3, 3, 2 * int(clearance(floor, 0) / coarse.cell) + 7))
@@ -114,8 +112,8 @@ class Extraction:
         low, high = (bound(coarse.points(zone), axis=0) for bound in (np.min, np.max))
         low[2] = floor.point[2] if floor else low[2]
         side = float(np.prod(high - low)) ** (1 / 3)
-        cell = min(self.voxel, max(side / max(cells, 1), pixel, FINEST * self.voxel))
-        cell = max(cell, side / MOST_CELLS ** (1 / 3))
+        cell = min(self.voxel, max(side / cells[0], pixel, FINEST * self.voxel))
+        cell = max(cell, side / cells[1] ** (1 / 3))
         return zone, Lattice.filling(low - MARGIN * cell, high + MARGIN * cell, cell, BLOCK)
 
     def fused(self, lattice: Lattice) -> Volume:
@@ -203,12 +201,19 @@ class Extraction:
 
 
 def extract_surface(
-    field: Field, shots: list[Shot], points: Array, choice: Choice, quality: str, meter: Meter
+    field: Field, shots: list[Shot], points: Array, choice: Choice, settings: Settings, meter: Meter
 ) -> Surface:
+    most = min(MOST_CELLS, Budget.of(field.device, settings.memory).spare / CELL_BYTES)
     work = Extraction(
-        field, [shot.camera for shot in shots], points, choice, meter.part(0, 0.3, ""), shots, CELLS[quality]
+        field,
+        [shot.camera for shot in shots],
+        points,
+        choice,
+        meter.part(0, 0.3, ""),
+        shots,
+        (CELLS[settings.quality], most),
     )
-    work.refine(refining.PLANS[quality], meter.part(0.3, 0.95, ""))
+    work.refine(refining.PLANS[settings.quality], meter.part(0.3, 0.95, ""))
     meter.part(0.95, 1, "meshing")
     surface = work.mesh()
     if surface.guessed_share > MUCH_GUESSED and not choice.keep_all:

@@ -25,6 +25,8 @@ def under_ball(solid: Array, radius: float) -> Array:
 
 def unproven(hollows: Array, solid: Array, lattice: Lattice, points: Array) -> Array:
     """Less those that are lined with sparse points, as a true one with any pattern is."""
+    if not len(points):  # nothing could speak for a true one
+        return np.zeros_like(hollows)
     labels, count = ndimage.label(hollows)
     cells = tuple(((points - lattice.low) / lattice.cell).round().astype(int).clip(0, np.subtract(lattice.shape, 1)).T)
     skin, round_ = solid & ~ndimage.minimum_filter(solid, 3), ndimage.maximum_filter(labels, 3)
