@@ -12,7 +12,7 @@ from plenoprop.field.sampling import deal_tickets, make_lottery
 from plenoprop.field.views import camera_row, make_views, near_distance, packed
 from plenoprop.geometry import Camera, Lens, transform
 from plenoprop.surface.fusion import FAR, fuse
-from plenoprop_kernels.layout import Ray
+from plenoprop_kernels.layout import UNKNOWN_ALPHA, Ray
 from plenoprop_kernels.maths.lens import picture_ray
 from plenoprop_kernels.maths.lottery import draw_ray
 
@@ -33,6 +33,7 @@ def test_training_rays_carry_their_own_pixels_colour_and_follow_the_tickets(devi
     cameras = [synthetic.ring(5, BENT)[1], synthetic.ring(5, BENT.resized(40, 57))[2]]
     random = np.random.default_rng(0)
     pictures = [random.integers(0, 256, (c.lens.height, c.lens.width, 4), np.uint8) for c in cameras]
+    pictures = [np.where(picture == UNKNOWN_ALPHA, 0, picture) for picture in pictures]
     views = make_views(device, cameras, map(packed, pictures), torch.int32)
     lottery = make_lottery(device, cameras, np.float32([[1, 20.25, 30.75, 1.5]]), 4000)
     deal_tickets(lottery, torch.where(lottery.tiles[:, 0] == 0, 1.0, 5.0), 0.5)

@@ -51,7 +51,7 @@ def test_the_video_shows_what_the_frames_do(job, tmp_path, views):
     assert len(frames) == len(stills) == 5
     assert min(map(psnr, frames, stills)) > 28
     assert psnr(stills[0], stills[1]) < 22
-    assert all((still[130:170, 180:220].mean((0, 1)) @ [1, 0, -1]) > 0.1 for still in stills)  # the reddish prop
+    assert all((still[80:220, 170:230].mean((0, 1)) @ [1, 0, -1]) > 0.1 for still in stills)  # the reddish prop
 
 
 def test_renderings_never_replace_the_photos_of_given_cameras(job, posed_set):

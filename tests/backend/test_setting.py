@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 import synthetic
 from plenoprop.geometry import frame_at, transform, unit
 from plenoprop.poses.setting import survey
+from plenoprop.poses.supports import Support, stands_out, width_of
 
 RANDOM = np.random.default_rng(0)
 CRATE = trimesh.sample.sample_surface(
@@ -52,3 +53,16 @@ def test_a_table_that_runs_out_of_the_pictures_is_the_floor():
     prop = CRATE * [0.5, 0.5, 0.8] + [0, 0, 0.1]
     setting, stage_from_truth = surveyed(synthetic.ring(30), np.vstack([prop, table, FLOOR - [0, 0, 1.4]]), 0)
     assert abs(setting.floor.height(transform(stage_from_truth, np.array([0, 0, 0.1])))) < 0.01
+
+
+def test_a_slice_through_a_hanging_cloth_is_no_ledge():
+    def cloth(count, top, bottom):
+        turns = RANDOM.uniform(0, 2 * np.pi, count)
+        return np.column_stack([0.5 * np.cos(turns), 0.5 * np.sin(turns), RANDOM.uniform(bottom, top, count)])
+
+    above, below = cloth(4000, -0.2, -0.3), cloth(3000, -0.3, -0.4)
+    above = above[np.abs(above[:, 0]) < 0.39]  # its sides have no points there, so it seems narrower
+    ledge = Support(np.array([0, 0, 1.0]), np.array([0, 0, -0.33]), 0.003)
+    assert width_of(below, ledge.normal) > 1.25 * width_of(above, ledge.normal)
+    assert not stands_out(ledge, np.vstack([above, below]), level=True)
+    assert stands_out(ledge, np.vstack([above * [0.5, 0.5, 1], below]), level=True)

@@ -72,7 +72,8 @@ def stands_out(plane: Support, points: Array, level: bool) -> bool:
     heights = plane.height(points)
     on, beside = np.abs(heights) < TOLERANCE, np.abs(np.abs(heights) - 2.5 * TOLERANCE) < TOLERANCE / 2
     width, above = width_of(points[on], plane.normal), points[(heights > 2 * TOLERANCE) & (heights < 8 * TOLERANCE)]
-    step = width > 1.25 * width_of(above, plane.normal)
+    clear = KDTree(above - np.outer(plane.height(above), plane.normal)).query(points[on])[0] > CELL
+    step = width > 1.25 * width_of(above, plane.normal) and clear.mean() > 0.4  # a hanging cloth lies under itself
     ground = width > WIDE and np.quantile(np.hypot(*points[on, :2].T), 0.9) > 0.85  # too far out to be the prop
     return bool(on.sum() > 2.5 * beside.sum() or (level and (step or ground)))
 
