@@ -129,10 +129,10 @@ def server(bench: Bench, name: str) -> Figures:
             client.socket.send(request)
         waits += [(client.socket.recv(), time.perf_counter() - began)[1] for client in clients]
         time.sleep(0.05)
-    first.cancel(job)
     began = time.perf_counter()
-    while first.jobs:
-        first.events(0.1)
+    first.cancel(job)
+    while first.jobs or process.children():
+        first.events(0.01)
     cancelling = time.perf_counter() - began
     for _ in range(JOBS):  # each gets a worker, and is cancelled as soon as it has
         job = first.submit(bench.captures / "lego", state / "lego", Settings(), "poses")

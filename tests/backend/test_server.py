@@ -132,6 +132,16 @@ def test_cancelling_leaves_no_process_and_the_queue_moves_on(server, client, pho
         assert isinstance(hear(other)[-1], Done)
 
 
+def test_cancelling_between_two_requests_reaches_the_server(server, client, tiny_set, tmp_path):
+    job = client.submit(tiny_set, tmp_path / "out", Settings(), "train")
+    while not (client.events(5) and client.jobs[job].request is None):
+        pass
+    assert server.process.children()
+    client.cancel(job)
+    assert hear(client)[-1] == Cancelled("Cancelled.")
+    assert not server.process.children()
+
+
 def test_a_client_that_comes_back_gets_the_present_state_and_the_ending(server, tiny_set, tmp_path):
     request = tiny_set, tmp_path / "out", Settings(quality="draft", seconds=5), "train"
     with Client(server.ticket) as first:

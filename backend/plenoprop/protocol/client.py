@@ -40,6 +40,7 @@ class Conversation:
     due: float = 0.0  # when to send it, or send it again
     asked: float = field(default_factory=time.monotonic)
     worried: bool = False
+    following: bool = False  # the server may be running it, and must hear of a cancel
     cancelled: float = math.inf
 
 
@@ -85,7 +86,7 @@ class Client:
         if own := self.jobs.get(job):
             own.wishes.add("cancel")
             own.cancelled = min(own.cancelled, time.monotonic())
-            if not own.request or own.request.message["kind"] not in ("submit", "status"):
+            if not own.following:
                 self.end(job, Cancelled("Cancelled."))
 
     def enough(self, job: str) -> None:
@@ -115,6 +116,7 @@ class Client:
             return self.end(job, Failed(f"The server's answer makes no sense ({error!r}). Check its version."))
         if isinstance(step, Request):
             own.request, own.number, own.worried = step, next(self.numbers), False
+            own.following = step.message["kind"] in ("submit", "status")
             own.due = own.asked = time.monotonic() + step.delay
         elif step:
             self.arrived.append((job, step))
