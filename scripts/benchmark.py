@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import posing, props, tools
+from benchmarks import doors, growth, posing, props, studio, tools
 from benchmarks.bench import Bench, Figures
 from benchmarks.tables import plot, tables
 from plenoprop_kernels.device import open_device
@@ -19,8 +19,10 @@ from plenoprop_kernels.device import open_device
 
 def list_runs(bench: Bench) -> dict[str, Callable[[str], Figures]]:
     lego, bonsai, eighth = bench.captures / "lego", bench.captures / "bonsai", "--holdout=8"
+    urn, plain, turntable = (bench.captures / name for name in ("urn", "urn_plain", "urn_turntable"))
     if bench.device == "cuda":
         return {
+            "card-urn-standard": lambda name: bench.prop(name, urn),
             "card-lego-fast": lambda name: bench.field(name, lego, "--seconds=3.2"),
             "card-lego-high": lambda name: bench.field(name, lego, "--quality=high", "--seconds=30"),
             "card-bonsai-fast": lambda name: bench.field(
@@ -36,17 +38,23 @@ def list_runs(bench: Bench) -> dict[str, Callable[[str], Figures]]:
         "lego-half": lambda name: bench.lego(name, "draft", 0.5),
         "lego-white": bench.white_lego,
         "lego-triple": lambda name: bench.lego(name, "standard", 3),
-        "urn-draft": lambda name: bench.prop(name, "urn", "--quality=draft"),
-        "urn-plain-draft": lambda name: bench.prop(name, "urn_plain", "--quality=draft"),
-        "urn-standard": lambda name: bench.prop(name, "urn", eighth, "--memory=8"),
-        "urn-plain-standard": lambda name: bench.prop(name, "urn_plain", "--memory=8"),
-        "urn-true-poses": lambda name: bench.prop(name, "urn", "--memory=8", part="truth"),
-        "turntable-draft": lambda name: bench.prop(name, "urn_turntable", "--quality=draft"),
+        "urn-draft": lambda name: bench.prop(name, urn, "--quality=draft"),
+        "urn-plain-draft": lambda name: bench.prop(name, plain, "--quality=draft"),
+        "urn-standard": lambda name: bench.prop(name, urn, eighth, "--memory=8"),
+        "urn-plain-standard": lambda name: bench.prop(name, plain, "--memory=8"),
+        "urn-true-poses": lambda name: bench.prop(name, urn, "--memory=8", part="truth"),
+        "turntable-draft": lambda name: bench.prop(name, turntable, "--quality=draft"),
         **{scene: partial(props.real, bench) for scene in props.REAL},
         "urn-asset": partial(props.asset, bench),
         "asset-speed": partial(props.asset_speed, bench),
         "fox-poses": partial(posing.fox, bench),
-        "many-photos": partial(posing.many_photos, bench),
+        **dict.fromkeys(studio.SCENES, partial(growth.rendered, bench)),
+        "triangles": partial(growth.triangles, bench),
+        "many-large": partial(posing.many_large_photos, bench),
+        "doors-cold": partial(doors.commands, bench, "few", True),
+        "doors-warm": partial(doors.commands, bench, "few", False),
+        "doors-large": partial(doors.commands, bench, "large", False),
+        "small-commands": partial(doors.small_commands, bench),
         "cutout": partial(tools.cutout, bench),
         "server": partial(tools.server, bench),
         "blender": partial(tools.blender, bench),

@@ -1,5 +1,6 @@
 """Runs and times jobs, beside the study trainer."""
 
+import contextlib
 import json
 import os
 import re
@@ -15,6 +16,8 @@ import numpy as np
 import psutil
 from PIL import Image
 
+import build_addon
+from environments import BLENDER, ROOT
 from plenoprop.capture.model import unique_labels
 from plenoprop.capture.photos import decode
 from plenoprop.capture.read import read_capture
@@ -24,23 +27,26 @@ PLENOPROP = Path(sys.executable).with_name("plenoprop")
 Figures = dict[str, Any]
 
 
-def measured(*command: object) -> Figures:
-    """Wall-clock and CPU seconds, and the peak of the summed memory of the command and its children."""
+def measured(*command: object, **variables: str) -> Figures:
+    """Wall-clock and CPU seconds, the peak of the summed memory of the command and its children, and its output."""
     began, spent, peak = time.monotonic(), sum(os.times()[2:4]), 0
-    process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
-    while process.poll() is None:
+    process = psutil.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True, env=os.environ | variables)
+    while True:
         try:
-            peak = max(peak, sum(member.memory_info().rss for member in [process, *process.children(recursive=True)]))
-        except psutil.NoSuchProcess:
-            continue
-        time.sleep(0.1)
+            printed = process.communicate(timeout=0.1)[0]
+            break
+        except subprocess.TimeoutExpired:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                peak = max(peak, sum(own.memory_info().rss for own in [process, *process.children(recursive=True)]))
     if process.returncode:
         sys.exit(f"{command} failed")
-    return {
-        "wall_seconds": time.monotonic() - began,
-        "cpu_seconds": sum(os.times()[2:4]) - spent,
-        "gigabytes": peak / 1e9,
-    }
+    seconds = {"wall_seconds": time.monotonic() - began, "cpu_seconds": sum(os.times()[2:4]) - spent}
+    return seconds | {"gigabytes": peak / 1e9, "printed": printed}
+
+
+def found_in(printed: str) -> Any:
+    """What a script reported, among all else that Blender prints."""
+    return json.loads(printed.rpartition("FOUND ")[2].splitlines()[0])
 
 
 class Bench:
@@ -54,6 +60,15 @@ class Bench:
         lines = subprocess.check_output(command, cwd=self.shared / "study", text=True)
         curve = [list(map(float, found)) for found in re.findall(r"\|\s*([\d.]+) s,.*held out ([\d.]+) dB", lines)]
         return {"curve": curve, "seconds": curve[-1][0], "psnr": curve[-1][1]}
+
+    @cached_property
+    def addon(self) -> Path:
+        return build_addon.build(self.out / "addon", [build_addon.HERE], [(BLENDER / "python").read_text()])[0]
+
+    @property
+    def addon_variables(self) -> dict[str, str]:
+        places = {"BLENDER_USER_RESOURCES": self.out / "addon", "PLENOPROP_BACKEND": PLENOPROP}
+        return {name: str(path) for name, path in (places | {"PYTHONPATH": ROOT / "scripts"}).items()}
 
     def warm_up(self) -> None:
         """Compile every kernel, so that no timed run does."""
@@ -79,14 +94,14 @@ class Bench:
     def field(self, name: str, capture: Path, *options: str, views: int | None = None) -> Figures:
         return self.job(name, "train", capture, *options) | {"psnr": self.held_out_psnr(name, capture, views)}
 
-    def score(self, name: str, scene: str, mesh: str = "surface.ply") -> Figures:
-        tool, truth = self.shared / "tools" / "score_prop.py", self.captures / scene / "truth"
+    def score(self, name: str, scene: Path, mesh: str = "surface.ply") -> Figures:
+        tool, truth = self.shared / "tools" / "score_prop.py", scene / "truth"
         return json.loads(subprocess.check_output([sys.executable, "-B", tool, self.out / name, truth, mesh]))
 
-    def prop(self, name: str, scene: str, *options: str, part: str = "images") -> Figures:
-        figures = self.job(name, "reconstruct", self.captures / scene / part, *options)
+    def prop(self, name: str, scene: Path, *options: str, part: str = "images") -> Figures:
+        figures = self.job(name, "reconstruct", scene / part, *options)
         if figures["stages"]["field"]["held_out"]:
-            figures["psnr"] = self.held_out_psnr(name, self.captures / scene / part)
+            figures["psnr"] = self.held_out_psnr(name, scene / part)
         return figures | {"score": self.score(name, scene)}
 
     def lego(self, name: str, quality: str, studies: float, *options: str) -> Figures:

@@ -1,6 +1,5 @@
-"""Posing, beside pycolmap with svox2's settings, and as the photos grow in number and size."""
+"""Posing, beside pycolmap with svox2's settings, and the memory that many large photos take."""
 
-import importlib
 import json
 import sys
 from pathlib import Path
@@ -13,8 +12,9 @@ from plenoprop.capture.photos import in_threads
 from plenoprop.capture.read import read_capture
 
 from .bench import Bench, Figures, measured
+from .studio import shoot
 
-MANY, FEW, LARGE = 300, 30, (4000, 3000)
+LARGE = 4000, 3000
 
 
 def fox(bench: Bench, name: str) -> Figures:
@@ -40,35 +40,11 @@ def fox(bench: Bench, name: str) -> Figures:
     }
 
 
-def many_photos(bench: Bench, name: str) -> Figures:
-    """The tests' synthetic scene. The large photos are its small ones, enlarged."""
-    sys.path.append(str(Path(__file__).parents[2] / "tests"))
-    synthetic, root = importlib.import_module("synthetic"), bench.out / "rendered"
-    for count in (FEW, MANY):
-        synthetic.shoot(root / str(count), count)
-    (root / "large").mkdir(exist_ok=True)
-    list(
-        in_threads(
-            lambda file: Image.open(file).resize(LARGE).save(root / "large" / file.name), (root / str(MANY)).iterdir()
-        )
-    )
-    few, many = (bench.job(name, "poses", root / str(count)) for count in (FEW, MANY))
-    large, times = (
-        bench.job(name, "reconstruct", root / "large", "--quality=draft"),
-        [run["wall_seconds"] for run in (few, many)],
-    )
-    posed = ", ".join(str(run["stages"]["poses"]["posed"]) for run in (few, many))
-    return {
-        "rows": [
-            (
-                f"Posing {MANY} photos against {FEW}",
-                "15x",
-                f"{times[1]:.0f} s against {times[0]:.1f} s: {times[1] / times[0]:.1f}x (posed: {posed})",
-            ),
-            (
-                f"{MANY} photos of 12 MP, a whole draft",
-                "4 GB",
-                f"{large['gigabytes']:.1f} GB, in {large['wall_seconds']:.0f} s",
-            ),
-        ]
-    }
+def many_large_photos(bench: Bench, name: str) -> Figures:
+    """Those of the run called many, enlarged."""
+    (folder := bench.out / "captures" / name).mkdir(parents=True, exist_ok=True)
+    small = (shoot("many", bench.out / "captures") / "images").iterdir()
+    count = len(list(in_threads(lambda file: Image.open(file).resize(LARGE).save(folder / file.name), small)))
+    run = bench.job(name, "reconstruct", folder, "--quality=draft")
+    found = f"{run['gigabytes']:.1f} GB, in {run['wall_seconds']:.0f} s"
+    return {"rows": [(f"{count} photos of 12 MP, a whole draft", "4 GB", found)]}

@@ -33,6 +33,7 @@ from plenoprop.surface.meshing import vertex_normals
 from plenoprop_kernels.device import open_device
 
 from .bench import Bench, Figures, measured
+from .studio import SCENES
 
 REAL = {"head": "images", "can": "can.mp4", "plush": "images", "bonsai": ""}
 WITHHELD, ON_PROP = 10, 0.05  # one point in so many; and how near the surface, against its diagonal, one is the prop's
@@ -82,14 +83,14 @@ def real(bench: Bench, name: str) -> Figures:
     if name == "can":
         rows.append(("can: its wall from the best cylinder", "", f"{from_cylinder(mesh.vertices):.1%} of the radius"))
     if name == "head":
-        rows.append(("head: median pose error", "1°", f"{bench.score(name, name)['median_degrees']:.2f}°"))
+        rows.append(("head: median pose error", "1°", f"{bench.score(name, capture.parent)['median_degrees']:.2f}°"))
     return {"rows": rows}
 
 
 def write_sheet(bench: Bench) -> None:
     """clay.png: each full surface from four sides, and then its asset from two."""
     rows = []
-    for job in (bench.out / name for name in (*REAL, "urn-standard", "urn-plain-standard")):
+    for job in (bench.out / name for name in (*REAL, *SCENES, "urn-draft", "urn-standard", "urn-plain-standard")):
         if (stored := JobFolder(job).recall("asset")) and (surface := JobFolder(job).recall("surface")):
             own, full = unpack_fields(Asset, stored[0]), unpack_fields(Surface, surface[0])
             frame, eye = (
@@ -114,7 +115,7 @@ def asset(bench: Bench, name: str) -> Figures:
     job, device = bench.out / "urn-standard", bench.device
     source, score, report = (
         open_source(job, device, 1, unheard),
-        bench.score(job.name, "urn", "prop.glb"),
+        bench.score(job.name, bench.captures / "urn", "prop.glb"),
         JobFolder(job).report(),
     )
     own = unpack_fields(Asset, dict(np.load(job / "stages" / "asset.npz")))

@@ -24,7 +24,22 @@ PROPS = {
     "urn-standard": "urn, standard, `--holdout 8`",
     "urn-true-poses": "urn, standard, given the true poses",
     "urn-plain-standard": "urn_plain, standard",
+    "card-urn-standard": "H100: urn, standard",
 }
+RENDERED = {
+    "thin": "A chair with thin spindles",
+    "plain": "A jug in one colour",
+    "leafy": "A pot plant",
+    "concave": "A deep mortar",
+    "glossy": "A black, glossy car",
+    "group": "A box, a bottle and a ball",
+    "sun": "A lantern in hard, low sun",
+    "few": "The lantern in shade, 30 photos",
+    "many": "The same, 300 photos",
+    "large": "The same, 30 photos of 12 MP",
+}
+DOORS = {"doors-cold": "1 MP, cold", "doors-warm": "1 MP, warm", "doors-large": "12 MP, warm"}
+STAGES = ("photos", "poses", "field", "surface", "asset")
 SCORES = (
     "posed_share",
     "median_degrees",
@@ -61,7 +76,7 @@ def field_row(run: dict[str, Any] | None) -> list[str]:
     ]
 
 
-def prop_row(run: dict[str, Any] | None) -> list[str]:
+def prop_row(run: dict[str, Any] | None, scores: tuple[str, ...] = SCORES) -> list[str]:
     if not run:
         return ["unmeasured"]
     stages = " + ".join(f"{facts['seconds']:.0f}" for facts in run["stages"].values())
@@ -69,8 +84,46 @@ def prop_row(run: dict[str, Any] | None) -> list[str]:
         timed(run["wall_seconds"], run),
         stages,
         f"{run['gigabytes']:.1f} GB",
-        *(f"{run['score'][name]:.3f}" for name in SCORES),
+        *(f"{run['score'][name]:.3f}" for name in scores),
     ]
+
+
+def rendered_table(results: dict[str, Any]) -> str:
+    scores = ("posed_share", "max_degrees", "chamfer", "f_score")
+    rows = [[f"{name}: {label}", *prop_row(results.get(name), scores)] for name, label in RENDERED.items()]
+    header = ["Prop", "Whole job", "Stages, s", "Peak memory", "Posed", "Worst pose °", "Chamfer", "F-score"]
+    return table(header, rows)
+
+
+def growth_table(results: dict[str, Any]) -> str:
+    few, many, large = (results.get(name, {}).get("stages", {}) for name in ("few", "many", "large"))
+    light, heavy = (results.get("triangles", {}).get(name, {}) for name in ("light", "heavy"))
+    pairs = {"10x the photos": (few, many), "12x the pixels": (few, large), "10x the triangles": (light, heavy)}
+    rows = [
+        [
+            label,
+            *(f"{big[own]['seconds'] / small[own]['seconds']:.1f}x" if own in big and small else "" for own in STAGES),
+        ]
+        for label, (small, big) in pairs.items()
+    ]
+    return table(["Growth", *STAGES], rows)
+
+
+def doors_table(results: dict[str, Any]) -> str:
+    """A cell has the seconds of each run that was made, and the most memory that any took."""
+    runs = {label: results[name]["doors"] for name, label in DOORS.items() if name in results}
+    if not runs:
+        return ""
+    first = next(iter(runs.values()))
+
+    def cell(door: str, goal: str) -> str:
+        own = [run[door][goal] for run in runs.values() if goal in run[door]]
+        seconds = " / ".join(f"{run['seconds']:.{1 if run['seconds'] < 10 else 0}f}" for run in own)
+        return f"{seconds} s; {max(run['gigabytes'] for run in own):.1f} GB" if own else "not offered"
+
+    rows = [[f"`{goal}`", *(cell(door, goal) for door in first)] for goal in first["CLI"]]
+    scores = (" / ".join(f"{run[door]['reconstruct']['chamfer']:.2f}" for run in runs.values()) for door in first)
+    return table([" / ".join(runs), *first], [*rows, ["Chamfer", *scores]])
 
 
 def tables(results: dict[str, Any]) -> str:
@@ -98,7 +151,8 @@ def tables(results: dict[str, Any]) -> str:
         "Off ground",
     ]
     others = [list(row) for run in results.values() for row in run.get("rows", [])]
-    return "\n\n".join([first, table(header, props), table(["Work", "Target", "Measured"], others)])
+    later = rendered_table(results), growth_table(results), doors_table(results)
+    return "\n\n".join([first, table(header, props), *later, table(["Work", "Target", "Measured"], others)])
 
 
 def plot(results: dict[str, Any], target: Path) -> None:

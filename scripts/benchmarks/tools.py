@@ -1,7 +1,6 @@
 """Cut-outs, the server under load, and the add-on."""
 
 import json
-import os
 import shutil
 import subprocess
 import tempfile
@@ -16,7 +15,6 @@ import psutil
 import trimesh
 from PIL import Image
 
-import build_addon
 import plenoprop
 from environments import BLENDER, ROOT, program
 from plenoprop import CutoutSettings, Settings
@@ -27,7 +25,7 @@ from plenoprop.protocol import messages
 from plenoprop.protocol.client import Client, read_ticket
 from plenoprop.protocol.events import Progress
 
-from .bench import PLENOPROP, Bench, Figures
+from .bench import PLENOPROP, Bench, Figures, found_in, measured
 from .props import heavy_surface
 
 WIDTH, HEIGHT, PEOPLE = 1280, 720, 20
@@ -169,22 +167,9 @@ def blender(bench: Bench, name: str) -> Figures:
     cameras = json.loads((job / "transforms.json").read_text())
     cameras["frames"] = [cameras["frames"][number % 72] | {"label": str(number)} for number in range(300)]
     (job / "transforms.json").write_text(json.dumps(cameras))
-    (archive,) = build_addon.build(folder, [build_addon.HERE], [(BLENDER / "python").read_text()])
-    variables = {
-        "BLENDER_USER_RESOURCES": str(folder),
-        "PLENOPROP_BACKEND": str(PLENOPROP),
-        "PYTHONPATH": str(ROOT / "scripts"),
-    }
-    words = [
-        Path(__file__).with_name("in_addon.py"),
-        archive,
-        job,
-        folder / "heavy.glb",
-        bench.captures / "lego",
-        folder / "out",
-    ]
-    printed = subprocess.check_output([program(BLENDER, "python"), *words], env=os.environ | variables, text=True)
-    ours, theirs, longest = json.loads(printed.rpartition("FOUND ")[2].splitlines()[0])
+    words = [Path(__file__).with_name("in_addon.py"), bench.addon, job, folder / "heavy.glb", bench.captures / "lego"]
+    run = measured(program(BLENDER, "python"), *words, folder / "out", **bench.addon_variables)
+    ours, theirs, longest = found_in(run["printed"])
     return {
         "rows": [
             (

@@ -14,7 +14,7 @@ from ..progress import Meter
 from ..protocol.errors import Refusal
 from .carving import clearance, heights, outside_region
 from .closure import guess_unseen, within_reach
-from .fusion import framings, fuse, hits_in, render_depths
+from .fusion import SCEPTICS, framings, fuse, hits_in, render_depths
 from .parting import Skin, part
 from .volume import Lattice
 
@@ -29,6 +29,7 @@ SKIRT = 0.2  # of the prop's height: how far from a support its bumps and folds 
 MISTY_HITS = 3
 WELL_SEEN = 0.35  # of the photos
 FLAT = 0.25
+AGREED = 0.25  # of the views that see a cell
 CERTAIN = 20.0  # log odds
 WAYS_OUT = "Set a region round what you want, or set keep to all for a group of objects or a patch of ground."
 NO_PROP = f"No one prop was found where the cameras look. {WAYS_OUT}"
@@ -53,7 +54,7 @@ class Choice:
 
 
 def pieces(solid: Array) -> tuple[Array, Array]:
-    labels = ndimage.label(solid)[0]
+    labels = ndimage.label(solid, np.ones((3, 3, 3)))[0]
     sizes = np.bincount(labels.ravel())
     sizes[0] = 0
     return labels, sizes
@@ -116,6 +117,8 @@ class Sketch:
         for support in setting.supports:
             self.supports |= heights(lattice, support) < clearance(support, 1.5 * lattice.cell)
         self.guess = np.full(lattice.shape, -1, np.float32)  # for what no photo saw
+        self.struck = [self.cells_shown(place) for place in range(len(self.views))]
+        self.agreed = self.find_agreed()
         self.distances = self.spread(self.votes.distances(), 1)
         self.parted = np.zeros(lattice.shape, bool)  # cells that belong to surroundings which no plane describes
         self.joined = False
@@ -125,9 +128,24 @@ class Sketch:
         whole[self.within] = values
         return whole
 
+    def cells_shown(self, place: int) -> Array:
+        """For each pixel of a view, the number of the cell that it shows, or -1."""
+        lattice = self.lattice
+        cells = ((hits_in(self.field.device, self.depths, place)[0] - lattice.low) / lattice.cell).round().astype(int)
+        inside = ((cells >= 0) & (cells < lattice.shape)).all(1)
+        return np.where(inside, np.ravel_multi_index(cells.T, lattice.shape, "clip"), -1).astype(np.int32)
+
+    def find_agreed(self) -> Array:
+        """Twigs, leaves and wires are too thin to fuse, but most views that see their cells meet something there."""
+        views = np.zeros(self.within.size + 1, np.float32)
+        for cells in self.struck:
+            views[cells] += 1
+        needed = AGREED * (self.spread(self.votes.seen, np.inf) + SCEPTICS)
+        return (views[:-1].reshape(needed.shape) > needed) & ~ndimage.maximum_filter(self.supports, 3)
+
     def solid(self) -> Array:
         """A little fat, so that thin parts stay joined."""
-        return (self.distances < 0.15) & ~(self.foreign | self.supports | self.parted)
+        return ((self.distances < 0.15) | self.agreed) & ~(self.foreign | self.supports | self.parted)
 
     def close(self, shown: Array | None = None) -> None:
         """Guess what no photo saw, and keep the guess near the cells that are `shown` to be the prop's."""
@@ -159,17 +177,14 @@ class Sketch:
 
     def skin(self, paint: Painter, joined: bool) -> Skin:
         lattice, sums = self.lattice, np.zeros((4, np.prod(self.lattice.shape)), np.float32)
-        for place, (number, camera) in enumerate(self.views.items()):
-            cells = ((hits_in(self.field.device, self.depths, place)[0] - lattice.low) / lattice.cell).round()
-            inside = ((cells >= 0) & (cells < lattice.shape)).all(1)
-            flat = np.ravel_multi_index(cells[inside].astype(int).T, lattice.shape)
+        for cells, (number, camera) in zip(self.struck, self.views.items(), strict=True):
+            flat, inside = cells[cells >= 0], cells >= 0
             for own, values in zip(sums, (*paint(number, camera).reshape(-1, 3)[inside].T, 1), strict=True):
                 np.add.at(own, flat, np.float32(values))
         # A plain wall is a mist in the field, and fuses into nothing. Its colour counts all the same.
         hits = sums[3].reshape(lattice.shape)
-        shown = self.within & (
-            ((hits > 0) & (np.abs(self.distances) < 0.6)) | (hits > (MISTY_HITS if joined else np.inf))
-        )
+        fused = (np.abs(self.distances) < 0.6) | self.agreed
+        shown = self.within & (hits > np.where(fused, 0, MISTY_HITS if joined else np.inf))
         slopes = np.gradient(ndimage.gaussian_filter(self.distances, 0.8))
         sums, normals = sums[:, shown.ravel()], unit(np.stack([slope[shown] for slope in slopes], 1))
         return Skin(lattice.shape, np.argwhere(shown), (sums[:3] / sums[3]).T / 255, normals)

@@ -17,7 +17,7 @@ from . import refining
 from .band import dense, in_blocks, make_band
 from .carving import clearance, cut_height, grounded, outside_cuts
 from .choice import Choice, Sketch
-from .fusion import framings, fuse, render_depths
+from .fusion import framings, fuse, render_depths, with_thin_parts
 from .meshing import face_vectors, march, renumbered, vertex_normals, worth_keeping
 from .outlines import Outlined, cut_to, outline_photos
 from .volume import BLOCK, Lattice, Volume
@@ -27,6 +27,7 @@ SURVEY_PIXELS = 96
 FINEST, BAND = 0.55, 3.0  # in the field's voxels
 RAY_SPACING = 1.0  # cells
 BLUR, POLISH = 0.9, 0.6  # cells
+HALO = 4  # cells
 MARGIN = 10  # cells round the prop: the coarsest level of refining keeps clear of 8
 MOST_CELLS, CELL_BYTES = 120_000_000, 100  # the bytes are all that the stage holds, for each cell of its lattice
 CELLS = {"draft": 140, "standard": 250, "high": 400}
@@ -92,8 +93,7 @@ class Extraction:
         self.framed = framings(cameras, lattice, RAY_SPACING * lattice.cell)
         self.depths = render_depths(self.field, [*self.framed.values()], meter.part(0.3, 0.7, "rendering depth"))
         meter.part(0.7, 1, "fusing depth")
-        smooth = blurred(self.fused(lattice), BLUR)
-        self.volume = grounded(smooth, self.setting, self.choice.region, self.voxel, self.band)
+        self.volume = grounded(self.fused(lattice), self.setting, self.choice.region, self.voxel, self.band)
 
     def paint(self, number: int, camera: Camera) -> Array:
         shot = self.shots[number]
@@ -119,17 +119,21 @@ class Extraction:
     def fused(self, lattice: Lattice) -> Volume:
         sketch, coarse = self.sketch, self.sketch.lattice
         deep = (ndimage.maximum_filter(sketch.distances, 3) < -0.99) & self.zone
-        unsure = (self.zone & ~deep & (ndimage.minimum_filter(sketch.distances, 3) < 0.95)).astype(np.float32)
+        near = ndimage.maximum_filter((sketch.distances < 0.95) | sketch.agreed, 3)
+        unsure = (self.zone & ~deep & near).astype(np.float32)
         rough, edge = np.where(deep, np.float32(-1), 1), ndimage.gaussian_filter(self.zone.astype(np.float32), 0.7)
 
         def fill(first: Array, last: Array) -> Array:
-            part = lattice.part(first, last)
+            part = lattice.part(first - HALO, last + HALO)
             values, wanted = coarse.resampled(rough, part), coarse.resampled(unsure, part) > 0.3
+            cuts = outside_cuts(part, self.setting.supports, self.choice.region, self.voxel) / np.float32(self.band)
+            cuts, agreement = np.maximum(cuts, 2 - 4 * coarse.resampled(edge, part)), np.zeros_like(values)
             if wanted.any():
                 votes = fuse(self.field.device, self.depths, part.points(wanted), self.band)
                 values[wanted] = votes.distances(coarse.resampled(sketch.guess, part)[wanted])
-            cuts = outside_cuts(part, self.setting.supports, self.choice.region, self.voxel) / np.float32(self.band)
-            return np.maximum(np.maximum(values, cuts), 2 - 4 * coarse.resampled(edge, part))
+                agreement[wanted] = votes.agreement
+            values = ndimage.gaussian_filter(np.maximum(values, cuts).clip(-1, 1), BLUR, radius=2)
+            return np.maximum(with_thin_parts(values, agreement * (cuts < 0)), cuts)[(slice(HALO, -HALO),) * 3]
 
         return Volume.build(lattice, fill)
 

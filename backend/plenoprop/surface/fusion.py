@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from plenoprop_kernels.device import Device
@@ -23,6 +24,8 @@ FAR = 1e6  # the depth of a ray that meets nothing
 CHUNK = 1 << 20
 HIDDEN_DOUBT = 0.06  # what a view that has a point hidden counts for, against one that sees it
 MOST_DOUBT = 1.5
+AGREED, THICK = 0.26, 0.2  # a share of the views; bands
+SCEPTICS = 4  # views that are taken to disagree, so that a floater before a few cameras is not agreed on
 
 
 def framing(camera: Camera, low: Array, high: Array, spacing: float) -> Camera | None:
@@ -65,10 +68,16 @@ class Votes(NamedTuple):
     total: Array  # of the truncated distances, in bands
     seen: Array  # the views that gave one
     hidden: Array
+    touching: Array
 
     @property
     def doubt(self) -> Array:
         return (HIDDEN_DOUBT * self.hidden).clip(max=MOST_DOUBT) * (1 - self.seen / (2 * MOST_DOUBT + 1)).clip(0)
+
+    @property
+    def agreement(self) -> Array:
+        """The share of the views that put a surface here. Unlike a mean distance, it holds on to thin parts."""
+        return self.touching / (self.seen + SCEPTICS)
 
     def distances(self, guess: Array | float = -1.0) -> Array:
         """From -1 to 1 bands. `guess` stands for what no view sees, or a view or two while the rest have it hidden."""
@@ -76,10 +85,16 @@ class Votes(NamedTuple):
         return (self.total + doubt * guess + 1e-6) / (self.seen + doubt + 1e-6)
 
 
+def with_thin_parts(distances: Array, agreement: Array) -> Array:
+    """Where no thick part is near, what the views agree on counts as inside. It looks two cells away."""
+    thick = (-ndimage.minimum_filter(distances, 5) / THICK - 1).clip(0)
+    return np.minimum(distances, 1 - ndimage.gaussian_filter(agreement, 0.6, radius=2) / AGREED + thick)
+
+
 def fuse(device: Device, depths: Views, points: Array, band: float) -> Votes:
     parts = []
     for part in torch.from_numpy(points).float().contiguous().split(CHUNK):
-        votes = torch.empty(len(part), 3, device=device.torch)
+        votes = torch.empty(len(part), len(Votes._fields), device=device.torch)
         device.each(fuse_point, len(part), part.to(device.torch), depths, f32(band), votes)
         parts.append(votes.cpu())
     return Votes(*torch.cat(parts).numpy().T)

@@ -5,6 +5,7 @@ from .lens import dot, project, read, unpack
 
 SHINE = f32(0.03)  # brightness over the usual at which a photo counts for half
 FEATHER = f32(0.08)  # of a photo's width
+TOUCH_DEPTH, TOUCH_REACH = f32(0.22), f32(0.6)  # bands
 
 
 def quad(views: Views, view: Index, u: Real, v: Real) -> tuple[tuple[Real, ...], tuple[Real, ...]]:
@@ -32,17 +33,21 @@ def depth_at(depths: Views, view: Index, u: Real, v: Real, jump: Real) -> Real:
 
 
 def fuse_point(i: Index, points: Array, depths: Views, band: Real, votes: Array) -> None:
-    """Leaves the sum of truncated distances, in bands; the views that gave one; and those that had the point hidden."""
-    point, distances, seen, hidden = read(points[i], 0), ZERO, ZERO, ZERO
+    """Leaves the sum of truncated distances, in bands; the views that gave one; and those that had the point hidden.
+
+    Last come those whose surface runs through the point, in part where it is only near.
+    """
+    point, distances, seen, hidden, touching = read(points[i], 0), ZERO, ZERO, ZERO, ZERO
     for view in range(depths.cameras.shape[0]):
         u, v, distance = project(depths.cameras[view], point)
         if distance > ZERO:
             ahead = (depth_at(depths, view, u, v, band) - distance) / band
             if ahead > -ONE:
                 distances, seen = distances + min(ahead, ONE), seen + ONE
+                touching += max(ONE - abs(ahead + TOUCH_DEPTH) / TOUCH_REACH, ZERO)
             else:
                 hidden += ONE
-    votes[i, 0], votes[i, 1], votes[i, 2] = distances, seen, hidden
+    votes[i, 0], votes[i, 1], votes[i, 2], votes[i, 3] = distances, seen, hidden, touching
 
 
 def sight(point: Vector, normal: Vector, depths: Views, glow: Views, slack: Real) -> Vector:

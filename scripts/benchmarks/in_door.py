@@ -1,0 +1,76 @@
+"""Runs one job through Python, a server or the add-on, and prints how long its caller waited.
+
+    in_door.py python|server|ADDON.zip GOAL SOURCE TARGET SETTINGS_AS_JSON
+
+The add-on needs `bpy`'s Python. Starting Blender, or the server, is not timed.
+"""
+
+import importlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+FUNCTIONS = {"poses": "solve_poses", "train": "train_field", "render": "render_views"}
+FUNCTIONS |= {"mesh": "mesh_field", "cutout": "cut_out"}
+
+
+def settings_for(goal: str, given: dict[str, Any]) -> Any:
+    kinds = importlib.import_module("plenoprop.protocol.settings")
+    return getattr(kinds, f"{goal.title()}Settings", kinds.Settings)(**given)
+
+
+def in_python(goal: str, source: Path, target: Path, given: dict[str, Any]) -> float:
+    began, places = time.perf_counter(), [source] if goal == "evaluate" else [source, target]
+    getattr(importlib.import_module("plenoprop"), FUNCTIONS.get(goal, goal))(*places, settings_for(goal, given))
+    return time.perf_counter() - began
+
+
+def on_server(goal: str, source: Path, target: Path, given: dict[str, Any]) -> float:
+    from plenoprop.protocol.client import Client, read_ticket
+    from plenoprop.protocol.events import Done
+
+    with tempfile.TemporaryDirectory() as state:
+        words = [os.environ["PLENOPROP_BACKEND"], "serve", "--attached", "--state", state]
+        with subprocess.Popen(words, stdin=subprocess.PIPE):
+            while not (ticket := Path(state, "ticket.json")).exists():
+                time.sleep(0.02)
+            began = time.perf_counter()
+            with Client(read_ticket(ticket)) as client:
+                client.submit(source, target, settings_for(goal, given), goal)
+                while client.jobs:
+                    events = client.events(wait=0.1)
+            if not isinstance(events[-1][1], Done):
+                sys.exit(str(events[-1][1]))
+            return time.perf_counter() - began
+
+
+def in_addon(archive: str, goal: str, source: Path, target: Path, given: dict[str, Any]) -> float:
+    """Until the result is in the scene."""
+    addon = importlib.import_module("in_blender").install(archive)
+
+    def bring_in(done: Any) -> None:
+        if goal == "cutout":
+            addon.importers.cutouts.import_cutouts([target.parent / name for name in done.files], "cut", False, None)
+        elif goal != "render":
+            addon.importers.import_job(target)
+
+    began, settings = time.perf_counter(), settings_for(goal, given)
+    if isinstance(settings, addon.command.Settings):
+        settings = addon.command.with_backgrounds(settings)
+    addon.running.job.start(goal, source, target, settings, bring_in)
+    if (ending := addon.running.job.wait(lambda event: None)).status:
+        sys.exit(ending.text)
+    return time.perf_counter() - began
+
+
+if __name__ == "__main__":
+    door, goal, source, target, given = sys.argv[1:]
+    errand = goal, Path(source), Path(target), json.loads(given)
+    local = {"python": in_python, "server": on_server}.get(door)
+    print("FOUND", local(*errand) if local else in_addon(door, *errand), flush=True)
+    os._exit(0)  # bpy can hang on a normal exit
