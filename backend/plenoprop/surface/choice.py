@@ -24,7 +24,8 @@ REACH, CELLS = 1.4, 112  # of the search, in the stage frame; and across it
 VIEWS, RAY_SPACING = 60, 0.7
 FRAMED = 0.15  # share of the photos that must frame a point for it to be part of the prop
 AIMED_AT = 0.25  # a piece that draws this share of the favourite's attention is part of the prop too
-MINOR, RIVAL = 0.1, 0.3  # of the prop's volume
+WHOLLY_FRAMED = 0.8
+MINOR, RIVAL = 0.1, 0.04  # of the prop's volume
 SKIRT = 0.2  # of the prop's height: how far from a support its bumps and folds may reach
 MISTY_HITS = 3
 WELL_SEEN = 0.35  # of the photos
@@ -37,7 +38,7 @@ EMPTY_REGION = (
     "The region is empty: the photos show nothing in it. Move it, clear it, or set keep to all for the ground."
 )
 JOINED = "The prop touches its surroundings, and was parted from them by its colours. If that went wrong, set a region."
-OTHERS = f"Something else as large stands near the prop, and was left out. {WAYS_OUT}"
+OTHERS = f"Something else stands near the prop, and was left out. {WAYS_OUT}"
 
 
 @dataclass(frozen=True)
@@ -164,11 +165,14 @@ class Sketch:
         if not merit.any():
             raise self.choice.nothing_found()
         chosen = merit >= share * merit.max()
+        in_view = np.bincount(labels.ravel(), self.framed.ravel()) > WHOLLY_FRAMED * sizes
+        sizeable = in_view & (sizes > RIVAL * sizes[chosen].sum())
+        if (chosen & sizeable).sum() > 1:  # a group, and the cameras need not look at each of its members
+            chosen |= sizeable
         # Leaves and blossoms come apart from their twigs at this size.
         near = np.unique(labels[ndimage.maximum_filter(chosen[labels], 5)])
         chosen[near[(near > 0) & (sizes[near] < MINOR * sizes[chosen].sum())]] = True
-        in_view = np.bincount(labels.ravel(), self.framed.ravel()) > 0.8 * sizes
-        return chosen[labels], bool((~chosen & in_view & (sizes > RIVAL * sizes[chosen].sum())).any())
+        return chosen[labels], bool((sizeable & ~chosen).any())
 
     def runs_on(self, prop: Array) -> bool:
         """Whether it reaches the edge of what is searched, as it does when it is joined to its surroundings."""

@@ -37,6 +37,7 @@ class Outlined:
     interest: Tensor  # for each tile, whether it is on the prop or beside it
     points: Array  # the sparse ones on the prop
     ground: float  # the height under which the prop cannot be told from its floor
+    depths: Views  # the field's
 
     def in_hull(self, points: Array) -> Array:
         """Whether each point is within the outline of next to every photo."""
@@ -98,4 +99,4 @@ def outline_photos(
         interest.append(np.maximum.reduceat(np.maximum.reduceat(near, steps[0], 0), steps[1], 1).ravel())
         pictures.append(packed(picture))
     tiles = torch.from_numpy(np.concatenate(interest)).to(device.torch, torch.float32)
-    return Outlined(device, cameras, make_views(device, cameras, pictures, torch.int32), tiles, points, ground)
+    return Outlined(device, cameras, make_views(device, cameras, pictures, torch.int32), tiles, points, ground, depths)
