@@ -14,6 +14,7 @@ from ..progress import Meter
 from ..protocol.errors import Refusal
 from .checks import check_background, fault_of, stands_still, tears, view_angle
 from .features import Features, Recipe, find_features
+from .firmness import without_loose_cameras
 from .matching import Matcher
 from .problem import LensGuess, Pair, Problem
 
@@ -81,7 +82,7 @@ def attempts(photos: list[Photo], recipe: Recipe, device: str, meter: Meter) -> 
         found, explained = isolation.call(
             f"{__package__}.solver:solve_matches", replace(problem, matches=matches), silent, listener=part.listener
         )
-        found = named(found, photos)
+        found = without_loose_cameras(named(found, photos))
         return Answer(found, fault_of(found, photos, explained), bool(tears(found, photos, explained)))
 
     def is_still(pair: Pair) -> bool:
