@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import bpy
 
-from plenoprop.protocol.client import NOT_PATHS, PATH_SETTINGS
 from plenoprop.protocol.errors import Refusal
 from plenoprop.protocol.files import VIDEO_SUFFIXES, prop_name
 from plenoprop.protocol.folder import Folder
@@ -43,7 +42,7 @@ def property_for(setting: Field[Any]) -> Any:
         return kind(min=limits[0], max=limits[1], **common, **({"unit": "LENGTH"} if setting.name == "size" else {}))
     if setting.default is False:
         return bpy.props.BoolProperty(**common)
-    return bpy.props.StringProperty(**common, **(PATH if setting.name in PATH_SETTINGS else {}))
+    return bpy.props.StringProperty(**common, **(PATH if "path_unless" in setting.metadata else {}))
 
 
 def resolved(written: str) -> Path:
@@ -60,9 +59,11 @@ def folder_name(capture: Path) -> str:
 
 def taken(kind: type[Kind], group: bpy.types.PropertyGroup) -> Kind:
     settings, paths = kind.taken_from(group), {}
-    for setting in (setting for setting in fields(kind) if setting.name in PATH_SETTINGS):
+    for setting in (setting for setting in fields(kind) if "path_unless" in setting.metadata):
         written = getattr(group, setting.name).strip() or str(setting.default)
-        paths[setting.name] = written.lower() if written.lower() in NOT_PATHS else str(resolved(written))
+        paths[setting.name] = (
+            str(resolved(written)) if kind.paths_among({setting.name: written.lower()}) else written.lower()
+        )
     return replace(settings, **paths)
 
 

@@ -36,10 +36,14 @@ def fetch_wheel(folder: Path, *arguments: str) -> Path:
 
 
 def pins() -> str:
-    """The versions that this checkout was tested with, for the add-on to install."""
+    """The versions that this checkout was tested with, for the add-on to install.
+
+    All but torch's are ceilings, since the newest wheel can need a newer system than the artist has.
+    """
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     names = [re.split(r"[^\w-]", requirement)[0] for requirement in project["dependencies"]]
-    return "".join(f"{name}=={metadata.version(name).partition('+')[0]}\n" for name in names)
+    signs = dict.fromkeys(names, "<=") | {"torch": "=="}
+    return "".join(f"{name}{signs[name]}{metadata.version(name).partition('+')[0]}\n" for name in names)
 
 
 def write_index(folder: Path, archives: dict[Path, str]) -> None:

@@ -21,6 +21,7 @@ from . import models
 
 Colour = tuple[float, float, float]
 FLOOR, ROOM, LIGHT_MAP, SKY_RAYS = 3.0, 9.0, 600, 24  # half the floor that takes shadows; the room's radius
+SHARP_WIDTH = 2000  # narrower photos are supersampled
 FOCAL, RINGS = 1.15, (12, 32, 55)  # in picture widths; degrees above the floor
 
 
@@ -159,7 +160,7 @@ class Studio:
 
     def photograph(self, pose: Array) -> Image.Image:
         scene, size = self.scene, (self.scene.width, self.scene.width * 3 // 4)
-        width, height = (max(1728, scene.width) * side // scene.width for side in size)
+        width, height = (side * (3 if scene.width < SHARP_WIDTH else 2) // 2 for side in size)
         x, y = ((np.arange(side, dtype="f") + 0.5 - side / 2) / (FOCAL * width) for side in (width, height))
         right, up, back = pose[:3, :3].T.astype("f")
         ways = (x[None, :, None] * right - (y[:, None, None] * up + back)) / np.sqrt(x**2 + y[:, None] ** 2 + 1)[

@@ -3,7 +3,11 @@
 import shutil
 import subprocess
 import sys
+import threading
+import time
 from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,11 +19,14 @@ import plenoprop
 import synthetic
 from plenoprop import Refusal, Settings
 from plenoprop.capture.model import Solve
-from plenoprop.capture.photos import decode
+from plenoprop.capture.photos import decode, inspect
 from plenoprop.capture.read import read_capture
 from plenoprop.geometry import Camera, Lens, fit_similarity, look_at, transform
+from plenoprop.poses import features
 from plenoprop.poses.checks import fault_of
+from plenoprop.poses.firmness import without_loose_cameras
 from plenoprop.poses.matching import Matcher
+from plenoprop.poses.posing import RECIPES
 from plenoprop.poses.verdict import judge
 from programs import cameras_in
 
@@ -108,6 +115,53 @@ def test_portrait_and_landscape_share_one_model_and_one_lens(mixed, photos):
     assert worst_degrees(out, photos.cameras) < 0.5
     assert len({round(camera.lens.fx, 6) for camera in cameras_in(out).values()}) == 1
     assert mixed[1]["rejected_photos"] == {"stray.jpg": "it shares too little with the others"}
+
+
+def test_two_cameras_get_a_lens_each_and_all_are_used(tmp_path):
+    other = Lens(480, 270, 360, 360, 240, 135)
+    true = {f"{n:02}.jpg": Camera(other, own.pose) if n % 2 else own for n, own in enumerate(synthetic.ring(36))}
+    for name, camera in true.items():
+        synthetic.save(tmp_path / "photos" / name, synthetic.trace(camera)[0])
+    assert plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out")["rejected_photos"] == {}
+    assert worst_degrees(tmp_path / "out", true) < 0.5
+    assert sorted({camera.lens.fx for camera in cameras_in(tmp_path / "out").values()}) == pytest.approx(
+        [360, 420], 0.02
+    )
+
+
+def test_of_a_split_capture_the_largest_part_is_used_and_the_rest_named(tmp_path, monkeypatch):
+    cameras = synthetic.ring(36)
+    for number, camera in enumerate(cameras[:20]):
+        synthetic.save(tmp_path / "photos" / f"b{number:02}.jpg", synthetic.trace(camera)[0])
+    monkeypatch.setattr(synthetic, "NOISE", np.random.default_rng(5).random(synthetic.NOISE.shape))
+    for number, camera in enumerate(cameras[:8]):  # another prop, first by name
+        synthetic.save(tmp_path / "photos" / f"a{number:02}.jpg", synthetic.trace(camera)[0])
+    report = plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out")
+    assert sorted(cameras_in(tmp_path / "out")) == [f"b{number:02}.jpg" for number in range(20)]
+    assert sorted(report["rejected_photos"]) == [f"a{number:02}.jpg" for number in range(8)]
+    assert any("The capture split: 8 photos" in advice for advice in report["advice"])
+
+
+def test_a_camera_that_only_a_far_wall_holds_is_not_trusted(photos):
+    random, odd = np.random.default_rng(0), photos.cameras["07.jpg"]
+    wall = transform(odd.pose, random.uniform([-6, -5, 15], [6, -4.5, 15], (150, 3)))
+    points = np.vstack([random.normal([0, 0, 0.45], 0.2, (150, 3)), wall])
+    sightings = dict.fromkeys(photos.cameras, np.arange(150)) | {"07.jpg": np.arange(147, 300)}
+    solve = Solve(photos.cameras, points, sightings=sightings, marks=sightings)
+    assert set(photos.cameras) - set(without_loose_cameras(solve).cameras) == {"07.jpg"}
+
+
+def test_features_are_sought_in_a_bounded_picture_on_as_many_threads_as_fit(photos, tmp_path, monkeypatch):
+    Image.open(photos.folder / "00.jpg").resize((4000, 3000)).save(tmp_path / "large.jpg")
+    large, threads = inspect("large.jpg", tmp_path / "large.jpg"), set()
+    assert features.searched_part(large, RECIPES[0].pixels)[0][..., 0].size < 1.01 * RECIPES[0].pixels
+    monkeypatch.setattr(features, "features_of", lambda *given: (threads.add(threading.get_ident()), time.sleep(0.02)))
+    monkeypatch.setattr("os.cpu_count", lambda: 16)
+    for available, expected in ((0.2e9, 1), (0.5e9, 3)):
+        monkeypatch.setattr("psutil.virtual_memory", partial(SimpleNamespace, available=available))
+        threads.clear()
+        list(features.find_features([large] * 12, RECIPES[0]))
+        assert len(threads) == expected
 
 
 def test_the_same_photos_give_the_same_poses(mixed, tmp_path):

@@ -1,5 +1,6 @@
 """Bad input ends with status 2, and a message that names the cause and the remedy."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import torch
 from scipy.ndimage import gaussian_filter
 
 import synthetic
+from plenoprop.devices import VISIBLE
 from programs import plenoprop
 
 
@@ -72,6 +74,15 @@ def test_cuda_without_a_card(photos, job):
     assert "CUDA cannot be used: " in refusal(photos.folder, "--device=cuda")
     assert "Running on the CPU" in job.log
     assert ", because " in job.log
+
+
+def test_an_amd_card_is_left_alone_and_the_job_says_so_first(photos, tmp_path):
+    """PyTorch's ROCm build calls such a card cuda."""
+    rocm = "import torch; torch.version.cuda, torch.cuda.is_available = None, lambda: True"
+    words = ["train", photos.folder, "-o", tmp_path, "--quality=draft", "--seconds=1"]
+    command = [sys.executable, "-c", f"{rocm}; from plenoprop.cli.main import main; exit(main())", *words]
+    log = subprocess.run(command, capture_output=True, text=True, check=True, env=os.environ | {VISIBLE: "0"}).stderr
+    assert log.startswith("Running on the CPU")
 
 
 def test_the_front_doors_import_nothing_heavy():

@@ -1,6 +1,7 @@
 """`plenoprop render`, the PyTorch interface and svox2's checkpoints."""
 
 import json
+from dataclasses import replace
 
 import av
 import numpy as np
@@ -12,11 +13,14 @@ from scipy.ndimage import map_coordinates
 import plenoprop
 import synthetic
 from plenoprop import Refusal, RenderSettings
+from plenoprop.capture.model import Capture, Solve
+from plenoprop.capture.photos import inspect
 from plenoprop.capture.read import read_capture
 from plenoprop.field.model import Field
 from plenoprop.field.module import FieldModule
 from plenoprop.geometry import OPENGL_FROM_OPENCV, Camera, look_at
 from plenoprop.pictures import psnr
+from plenoprop.pipeline.export import write_undistorted
 from plenoprop_kernels import reference
 from plenoprop_kernels.layout import Ray, Voxel
 from plenoprop_kernels.trial import random_scene
@@ -145,3 +149,16 @@ def test_a_checkpoint_with_a_pickle_is_refused(tmp_path):
     np.savez(tmp_path / "ckpt.npz", links=np.array([{}], object))
     with pytest.raises(Refusal, match="plain arrays"):
         plenoprop.load_field(tmp_path / "ckpt.npz")
+
+
+def test_undistorted_photos_match_a_camera_with_no_distortion(tmp_path):
+    straight = synthetic.ring(1)[0]
+    bent = replace(straight, lens=replace(straight.lens, k1=-0.2))
+    synthetic.save(tmp_path / "a.png", synthetic.trace(bent)[0])
+    capture = Capture(tmp_path, [inspect("a.png", tmp_path / "a.png")])
+    write_undistorted(tmp_path / "out", capture, Solve({"a.png": bent}))
+    before, after = (
+        np.abs(np.array(Image.open(tmp_path / name)) / 255 - synthetic.trace(straight)[0])[150:].mean()
+        for name in ("a.png", "out/a.jpg")
+    )
+    assert after < before / 3

@@ -6,15 +6,18 @@ import numpy as np
 import pytest
 import torch
 import trimesh
+from scipy import ndimage
 
 import plenoprop
 import synthetic
 from plenoprop import MeshSettings, Refusal, Settings
+from plenoprop.asset.casting import Caster
 from plenoprop.field.views import make_views, packed
 from plenoprop.progress import Meter
 from plenoprop.surface import refining
 from plenoprop.surface.band import make_band
 from plenoprop.surface.closure import guess_unseen
+from plenoprop.surface.fusion import FAR, fuse, with_thin_parts
 from plenoprop.surface.meshing import march, worth_keeping
 from plenoprop.surface.outlines import Outlined
 from plenoprop.surface.parting import Skin, part
@@ -96,8 +99,9 @@ def plain(device):
     for camera in cameras:
         pictures.append(np.dstack([np.full((144, 192, 3), 180), 255 * synthetic.trace(camera)[1]]).astype(np.uint8))
     views, nothing = make_views(device, cameras, map(packed, pictures), torch.int32), np.zeros((0, 3))
+    blind = views._replace(pixels=torch.full_like(views.pixels, FAR, dtype=torch.float32))
     true = synthetic.distance_to_prop(LATTICE.points(np.ones(LATTICE.shape, bool))).reshape(LATTICE.shape)
-    return Outlined(device, cameras, views, device.zeros(32 * 12 * 9) + 1, nothing, 0.03), true
+    return Outlined(device, cameras, views, device.zeros(32 * 12 * 9) + 1, nothing, 0.03, blind), true
 
 
 def in_cells(distances, device):
@@ -123,6 +127,25 @@ def test_a_pit_is_filled_unless_sparse_points_line_it(plain, device):
     assert drilled[inner] > 0 > without_pits(drilled, LATTICE, outside)[inner]
     lined = Outlined(**vars(photos) | {"points": LATTICE.points(np.abs(drilled.cpu().numpy()) < 0.3)})
     assert without_pits(drilled, LATTICE, lined)[inner] > 0
+
+
+def test_a_wire_that_fusing_loses_is_kept_and_a_ball_is_not_fattened(device):
+    wire, ball = (
+        trimesh.creation.cylinder(0.008, segment=[[-0.3, 0, 0.1], [-0.2, 0, 0.8]]),
+        trimesh.creation.icosphere(3, 0.2),
+    )
+    both, cameras = wire + ball.apply_translation([0.15, 0, 0.45]), synthetic.ring(32, synthetic.LENS.resized(160, 120))
+    pictures = []
+    for hits in map(Caster(both.vertices, both.faces).look, cameras):
+        pictures.append(torch.full((len(hits.hit),), FAR))
+        pictures[-1][hits.hit] = torch.from_numpy(hits.distances).float()
+    depths = make_views(device, cameras, pictures, torch.float32)
+    votes = fuse(device, depths, LATTICE.points(np.ones(LATTICE.shape, bool)), 3 * LATTICE.cell)
+    fused = ndimage.gaussian_filter(votes.distances().reshape(LATTICE.shape), 0.9)
+    kept = with_thin_parts(fused, votes.agreement.reshape(LATTICE.shape))
+    assert not (fused[:24] < 0).any()
+    assert (kept[:24, :, 13:55] < 0).any((0, 1)).all()
+    assert (kept[24:] < 0).sum() == pytest.approx((fused[24:] < 0).sum(), rel=0.02)
 
 
 def test_a_region_overrides_the_choice_and_only_meshes_again(job, job_copy, photos):

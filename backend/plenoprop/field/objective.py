@@ -52,7 +52,6 @@ def rates_at(phase: Phase, done: float, grid: Grid) -> Rates:
     fade = phase.fade**done
     colour = phase.colour_rate * fade
     steps = phase.density_rate * fade, colour, colour * HARMONIC_RATE
-    density, base, harmonic, decay, background_decay = map(
-        f32, (*steps, colour * priors_for(grid.space).decay, colour * BACKGROUND.decay)
-    )
+    decays = max(priors_for(grid.space).decay, phase.matte if grid.space.shell else 0), BACKGROUND.decay
+    density, base, harmonic, decay, background_decay = map(f32, (*steps, *(colour * own for own in decays)))
     return Rates(density, base, harmonic, decay, background_decay, background_start(grid))

@@ -12,6 +12,7 @@ class Phase:
     colour_rate: float
     fade: float = 0.5  # share of the rates that is left at its end
     patch: int = 1  # rays drawn from one tile together: much faster, and as telling once a tile spans many voxels
+    matte: float = 0.0  # the least decay of view dependence in a 360° scene, where it can stand in for the wrong shape
 
     @property
     def cost(self) -> float:
@@ -33,10 +34,14 @@ class Schedule:
         )
 
 
-COARSE = (Phase(28, 150, 2048, 0.8, 0.1), Phase(56, 250, 2048, 0.6, 0.06), Phase(112, 600, 4096, 0.5, 0.05, patch=2))
+COARSE = (
+    Phase(28, 150, 2048, 0.8, 0.1, matte=4),
+    Phase(56, 250, 2048, 0.6, 0.06, matte=4),
+    Phase(112, 600, 4096, 0.5, 0.05, patch=2, matte=4),
+)
 MIDDLE = Phase(224, 1500, 8192, 0.4, 0.035, patch=8)
 SCHEDULES = {
-    "draft": Schedule(1024, (*COARSE, Phase(240, 2200, 4096, 0.4, 0.04, 0.1, patch=8))),
+    "draft": Schedule(1024, (*COARSE, Phase(240, 1500, 4096, 0.4, 0.04, 0.1, patch=8, matte=0.5))),
     "standard": Schedule(1600, (*COARSE, MIDDLE, Phase(448, 4000, 16384, 0.3, 0.028, 0.08, patch=16))),
     "high": Schedule(
         2400,

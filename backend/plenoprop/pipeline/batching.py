@@ -55,13 +55,12 @@ def read_plan(file: Path) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
 
     def located(table: dict[str, Any]) -> dict[str, Any]:
         table = {name.replace("-", "_"): value for name, value in table.items()}
-        for name in table.keys() & {"path", "masks", "retopology"}:
+        for name in [*table.keys() & {"path"}, *Settings.paths_among(table)]:
             if not isinstance(table[name], str) or not table[name].isprintable():
                 raise Refusal(
                     f"{file}: {name} must be a path, not {table[name]!r}. Write Windows paths in single quotes."
                 )
-            if name == "path" or table[name] not in ("auto", "none", ""):
-                table[name] = str(file.resolve().parent / Path(table[name].replace("\\", "/")).expanduser())
+            table[name] = str(file.resolve().parent / Path(table[name].replace("\\", "/")).expanduser())
         return table
 
     return located(defaults), {name: located({"path": name} | table) for name, table in captures.items()}
@@ -69,11 +68,7 @@ def read_plan(file: Path) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
 
 def plan_tasks(sources: list[Path], out: Path, given: dict[str, Any]) -> list[Task]:
     """`sources` are captures and TOML files. A capture's own table beats what is `given`, and that the defaults."""
-    given = given | {
-        name: str(Path(given[name]).resolve())
-        for name in ("masks", "retopology")
-        if given.get(name, "") not in ("", "auto", "none")
-    }
+    given = given | {name: str(Path(path).resolve()) for name, path in Settings.paths_among(given).items()}
     tasks: dict[str, Task] = {}
     for source in dict.fromkeys(source.resolve() for source in sources):
         defaults, captures = (
@@ -98,7 +93,7 @@ def signature(task: Task) -> str:
     """Changes whenever a setting does, or a file that the job reads or wrote."""
     folder, settings = Folder(task.out), task.settings
     roots = {task.capture, folder.cache / "masks", *map(Path, folder.description().get("inputs", []))}
-    roots |= {Path(path) for path in (settings.masks, settings.retopology) if path not in ("", "auto", "none")}
+    roots |= set(map(Path, settings.paths.values()))
     roots |= {task.out / name for name in folder.report().get("files", [])}
     found = {Path(parent, name) for root in roots for parent, _, names in os.walk(root) for name in names}
     marks = [

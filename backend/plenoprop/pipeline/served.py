@@ -86,8 +86,8 @@ def run_remote(goal: str, source: str, space: Path, listing: str, settings: Sett
     shutil.rmtree(space / "results", ignore_errors=True)
     try:
         unpack_inputs(space.parent / files.UPLOADS, listing, inputs)
-        masks = settings.masks if settings.masks in ("auto", "none") else str(inputs / settings.masks)
-        settings = replace(settings, masks=masks, retopology=settings.retopology and str(inputs / settings.retopology))
+        placed: dict[str, Any] = {name: str(inputs / path) for name, path in settings.paths.items()}
+        settings = replace(settings, **placed)
         (inputs / source).parent.mkdir(parents=True, exist_ok=True)
         if not (inputs / source).exists():
             (inputs / source).mkdir()  # an empty folder has no files to bring it

@@ -1,6 +1,5 @@
 """The stages up to the verdict. They import no PyTorch unless there may be a card, so that a verdict comes quickly."""
 
-import importlib
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -8,6 +7,7 @@ from importlib.metadata import version
 from ..capture import preparing
 from ..capture.model import Capture, Solve
 from ..capture.photos import Photo
+from ..devices import CPU, list_devices
 from ..geometry import Array, Camera
 from ..poses.posing import pose_capture
 from ..poses.setting import Setting, survey
@@ -54,9 +54,12 @@ class Posed:
 
 
 def matching_device(wanted: str) -> str:
-    if wanted == "cpu" or version("torch").endswith("+cpu"):
+    """A card is used only once it has passed its trial, since PyTorch also lists those that it cannot run on."""
+    if wanted == CPU or list_devices() == [CPU]:
         return "numpy"
-    return "cuda" if importlib.import_module("torch").cuda.is_available() else "numpy"
+    from plenoprop_kernels.device import open_device
+
+    return "cuda" if open_device("auto").torch.type == "cuda" else "numpy"
 
 
 def prepare_photos(given: Capture, settings: Settings, stages: Stages) -> tuple[Capture, Array]:

@@ -71,11 +71,15 @@ def stands_out(plane: Support, points: Array, level: bool) -> bool:
     """A slice through curved things gathers points too. But as many lie just beside it, and as widely."""
     heights = plane.height(points)
     on, beside = np.abs(heights) < TOLERANCE, np.abs(np.abs(heights) - 2.5 * TOLERANCE) < TOLERANCE / 2
+    if on.sum() > 2.5 * beside.sum():
+        return True
+    if not level:
+        return False
     width, above = width_of(points[on], plane.normal), points[(heights > 2 * TOLERANCE) & (heights < 8 * TOLERANCE)]
     clear = KDTree(above - np.outer(plane.height(above), plane.normal)).query(points[on])[0] > CELL
     step = width > 1.25 * width_of(above, plane.normal) and clear.mean() > 0.4  # a hanging cloth lies under itself
     ground = width > WIDE and np.quantile(np.hypot(*points[on, :2].T), 0.9) > 0.85  # too far out to be the prop
-    return bool(on.sum() > 2.5 * beside.sum() or (level and (step or ground)))
+    return bool(step or ground)
 
 
 def planes_behind(points: Array, eyes: Array, aimed: Array, level: bool) -> Iterator[tuple[Support, float]]:

@@ -10,7 +10,7 @@ from ..geometry import Array, Camera
 
 GAP, OPEN_SIDE = 40, 100  # degrees round the prop with no photo
 HEIGHT_GAP, ONE_HEIGHT, LOW, HIGH = 35, 12, 30, 25  # degrees of elevation
-WIDE_EXPOSURE = 1.5  # stops
+WIDE_EXPOSURE, HARD_LIGHT = 1.5, 1.5  # stops
 GAMMA = 2.2
 LOOSE_FIT = 1.5  # pixels
 BURNT, GLARE = 250, 0.08  # a level; and the share of a photo that burns out, beyond the usual photo's
@@ -50,7 +50,7 @@ def gaps_between(angles: Array, least: float) -> list[tuple[float, float]]:
     return [(float(ends[n]), float(ends[n + 1])) for n in np.flatnonzero(np.diff(ends) > least)]
 
 
-def exposures(solve: Solve, thumbnails: dict[str, Array]) -> Array:
+def exposures(solve: Solve, thumbnails: dict[str, Array]) -> dict[str, float]:
     """In stops: each photo's brightness at the points that it shows, against all photos' at the same points."""
     levels = {name: np.log2(thumbnails[name].mean(2) + 2.0) for name in solve.cameras}
     sampled = {}
@@ -60,13 +60,25 @@ def exposures(solve: Solve, thumbnails: dict[str, Array]) -> Array:
             places = (solve.marks[name] / [lens.width, lens.height])[:, ::-1] * levels[name].shape - 0.5
             sampled[name] = seen, ndimage.map_coordinates(levels[name], places.T, order=1, mode="nearest")
     if not sampled:
-        return GAMMA * np.array([np.median(level) for level in levels.values()])
+        return {name: GAMMA * float(np.median(level)) for name, level in levels.items()}
     points, offsets = np.concatenate([seen for seen, _ in sampled.values()]), np.zeros(len(sampled))
     for _ in range(20):  # a point is seen by a few neighbours, so the offsets spread slowly round the orbit
         evened = np.concatenate([own - offset for (_, own), offset in zip(sampled.values(), offsets, strict=True)])
         usual = np.bincount(points, evened) / np.bincount(points).clip(1)
         offsets = np.array([np.median(own - usual[seen]) for seen, own in sampled.values()])
-    return GAMMA * offsets
+    return dict(zip(sampled, (GAMMA * offsets).tolist(), strict=True))
+
+
+def side_light(stops: dict[str, float], places: dict[str, tuple[float, float]], thumbnails: dict[str, Array]) -> float:
+    """In stops: how much brighter the prop is from its brightest side than from the opposite one."""
+    middles = [
+        own[3 * len(own) // 8 : 5 * len(own) // 8, 3 * len(own) // 8 : 5 * len(own) // 8]
+        for own in map(thumbnails.__getitem__, stops)
+    ]
+    levels = GAMMA * np.log2([middle.mean() + 2 for middle in middles]) - list(stops.values())
+    turns = np.radians([places[name][0] for name in stops])
+    fit = np.linalg.lstsq(np.column_stack([np.cos(turns), np.sin(turns), np.ones(len(turns))]), levels)[0]
+    return float(np.ptp(fit[0] * np.cos(turns) + fit[1] * np.sin(turns)))
 
 
 def coverage_advice(verdict: Verdict) -> list[str]:
@@ -95,6 +107,7 @@ def judge(solve: Solve, stage_from_solve: Array, thumbnails: dict[str, Array], l
         for name, a, b in zip(solve.cameras, round_about.tolist(), up.tolist(), strict=True)
     }
     round_about = round_about[np.abs(up) <= max(70, np.median(np.abs(up)))]  # from overhead, no side is seen
+    stops = exposures(solve, thumbnails)
     verdict = Verdict(
         len(solve.cameras),
         left_out,
@@ -103,7 +116,7 @@ def judge(solve: Solve, stage_from_solve: Array, thumbnails: dict[str, Array], l
         gaps_between(np.append(round_about, round_about.min() + 360), GAP),
         (round(float(up.min()), 1), round(float(up.max()), 1)),
         gaps_between(up, HEIGHT_GAP),
-        round(float(np.ptp(np.quantile(exposures(solve, thumbnails), [0.02, 0.98]))), 2),
+        round(float(np.ptp(np.quantile(list(stops.values()), [0.02, 0.98]))), 2),
         [],
     )
     verdict.advice = coverage_advice(verdict)
@@ -116,6 +129,11 @@ def judge(solve: Solve, stage_from_solve: Array, thumbnails: dict[str, Array], l
         verdict.advice.append("The cameras fit loosely. Do not zoom between photos, and keep the prop from shifting.")
     if verdict.exposure_stops > WIDE_EXPOSURE:
         verdict.advice.append("The exposure varies widely. It is evened out, but locking it gives a better texture.")
+    if (contrast := side_light(stops, places, thumbnails)) > HARD_LIGHT:
+        verdict.advice.append(
+            f"One side of the prop is {contrast:.1f} stops brighter than the other. If that is low sun or a lamp, its "
+            "shadows will be in the texture. Shoot in shade."
+        )
     burnt = np.array([(thumbnails[name].min(2) >= BURNT).mean() for name in solve.cameras])
     if (glaring := int((burnt > np.median(burnt) + GLARE).sum())) and np.median(burnt) < GLARE:
         verdict.advice.append(f"Glare burns out part of {glaring} photos, as hard or low sun does. Shoot in shade.")

@@ -8,7 +8,7 @@ import time
 import uuid
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import zmq
 
@@ -23,8 +23,6 @@ from .transfer import remote_job
 REPEAT_SECONDS, WORRY_SECONDS, PATIENCE = 2.0, 6.0, 120.0
 TURN_SECONDS = 0.015  # of work in one call, past any time that it was given to wait
 CANCEL_SECONDS = 1.5  # that a silent server gets, before a cancelled job ends here anyway
-PATH_SETTINGS = ("masks", "retopology", "vertices", "views")
-NOT_PATHS = ("", "auto", "none", "held-out", "orbit", "spiral")
 
 
 def read_ticket(path: Path) -> Ticket:
@@ -69,8 +67,7 @@ class Client:
         self, source: Path, target: Path, settings: Checked, goal: str = "reconstruct", previews: bool = False
     ) -> str:
         """Returns the job's id. Paths are made absolute, since the server has a working folder of its own."""
-        given: dict[str, Any] = {name: getattr(settings, name, "") for name in PATH_SETTINGS}
-        paths = {name: str(Path(path).expanduser().absolute()) for name, path in given.items() if path not in NOT_PATHS}
+        paths = {name: str(Path(path).expanduser().absolute()) for name, path in settings.paths.items()}
         job, settings, wishes = uuid.uuid4().hex, replace(settings, **paths), {"previews"} if previews else set()
         if not self.ticket.remote:
             places = {"source": str(source.absolute()), "target": str(target.absolute())}

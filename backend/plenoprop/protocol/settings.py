@@ -1,6 +1,7 @@
 """The one description of each job's settings. The command line, the wire and the panel are all made from it."""
 
 import argparse
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self
 
@@ -37,6 +38,16 @@ class Checked:
                 raise Refusal(f"The setting {setting.name} must be from {limits[0]:,} to {limits[1]:,}, not {value}.")
 
     @classmethod
+    def paths_among(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of the values that name a file or a folder. A path setting lists the words that stand for none."""
+        words = {own.name: own.metadata["path_unless"] for own in fields(cls) if "path_unless" in own.metadata}
+        return {name: value for name, value in values.items() if name in words and value not in ("", *words[name])}
+
+    @property
+    def paths(self) -> dict[str, str]:
+        return self.paths_among(vars(self))
+
+    @classmethod
     def add_options(cls, parser: argparse.ArgumentParser, defaults: bool = True) -> None:
         """Without `defaults`, an option that is not given leaves no attribute."""
         for setting in fields(cls):
@@ -67,9 +78,15 @@ class Settings(Checked):
         "opengl", "Which way green points in the exported normal map", choices=("opengl", "directx")
     )
     delight: bool = _setting(False, "Take the ambient shading of the photos out of the base colour")
-    retopology: str = _setting("", "A mesh with UVs, in the job's frame, to bake onto in place of a decimated one")
+    retopology: str = _setting(
+        "", "A mesh with UVs, in the job's frame, to bake onto in place of a decimated one", path_unless=()
+    )
     formats: str = _setting("", f"More to write, parted by commas: {', '.join(FORMATS)}")
-    masks: str = _setting("auto", "auto (the capture's own, or made for a turntable), none, or a folder of masks")
+    masks: str = _setting(
+        "auto",
+        "auto (the capture's own, or made for a turntable), none, or a folder of masks",
+        path_unless=("auto", "none"),
+    )
     region: str = _setting("", REGION)
     keep: str = _setting("prop", "prop, or all that is in the region: a group, or the ground", choices=("prop", "all"))
     floor: str = _setting("", "Where the prop stands: x,y,z for the origin, for the way up, and if wished for X")
@@ -101,7 +118,11 @@ class Settings(Checked):
 
 @dataclass(frozen=True)
 class RenderSettings(Checked):
-    views: str = _setting("held-out", "held-out, orbit, spiral, or a transforms.json file of cameras")
+    views: str = _setting(
+        "held-out",
+        "held-out, orbit, spiral, or a transforms.json file of cameras",
+        path_unless=("held-out", "orbit", "spiral"),
+    )
     frames: int = _setting(60, "Pictures on an orbit or a spiral", limits=(1, 10_000))
     depth: bool = _setting(False, "Also write each view's depth, as a float TIFF")
     alpha: bool = _setting(False, "Also write each view's alpha, as a grey PNG")
@@ -120,7 +141,7 @@ class MeshSettings(Checked):
 
 @dataclass(frozen=True)
 class EvaluateSettings(Checked):
-    reference: str = _setting("", "A mesh or a cloud to measure the job's mesh against")
+    reference: str = _setting("", "A mesh or a cloud to measure the job's mesh against", path_unless=())
     mesh: str = _setting("surface.ply", "Which of the job's meshes to measure", choices=("surface.ply", "prop.glb"))
     aligned: bool = _setting(False, "The reference is in the job's frame already, so measure it where it stands")
     device: str = _setting("auto", "Where to render", choices=DEVICES)
@@ -128,9 +149,9 @@ class EvaluateSettings(Checked):
 
 @dataclass(frozen=True)
 class CutoutSettings(Checked):
-    masks: str = _setting("", "A label image, or a folder with a mask for each thing")
+    masks: str = _setting("", "A label image, or a folder with a mask for each thing", path_unless=())
     vertices: str = _setting(
-        "", "A .npy or OpenCV map of XYZ, a depth image, or a job folder. Without one, cards are flat"
+        "", "A .npy or OpenCV map of XYZ, a depth image, or a job folder. Without one, cards are flat", path_unless=()
     )
     lens: str = _setting("", "For a depth image: fx,fy,cx,cy in pixels, or one focal length")
     depth_scale: float = _setting(

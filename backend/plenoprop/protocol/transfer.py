@@ -131,10 +131,9 @@ def fetch_results(space: str, folder: Folder, roots: dict[str, Path]) -> Talk[No
 def remote_job(job: str, goal: str, capture: Path, out: Path, settings: Settings, wishes: set[str]) -> Talk[Ending]:
     """The server keeps a folder for each output folder here, so the same command resumes there too."""
     capture, folder, space = capture.resolve(), Folder(out.resolve()), key_of(platform.node(), str(out.resolve()))[:32]
-    given = {"capture": capture, "masks": None if settings.masks in ("auto", "none") else Path(settings.masks)}
-    given["retopology"] = Path(settings.retopology) if settings.retopology else None
-    names = {role: f"{role}/{path.name.lstrip('.') or role}" for role, path in given.items() if path}
-    roots = {names[role]: path for role, path in given.items() if path}
+    given = {"capture": capture} | {role: Path(path) for role, path in settings.paths.items()}
+    names = {role: f"{role}/{path.name.lstrip('.') or role}" for role, path in given.items()}
+    roots = {names[role]: path for role, path in given.items()}
     if not capture.exists():
         raise Refusal(f"{capture} does not exist. Give the folder that holds the photos, or a video.")
     with folder.claim([capture]):

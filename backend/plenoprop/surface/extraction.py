@@ -17,7 +17,7 @@ from . import refining
 from .band import dense, in_blocks, make_band
 from .carving import clearance, cut_height, grounded, outside_cuts
 from .choice import Choice, Sketch
-from .fusion import framings, fuse, render_depths, with_thin_parts
+from .fusion import SCEPTICS, framings, fuse, render_depths, with_thin_parts
 from .meshing import face_vectors, march, renumbered, vertex_normals, worth_keeping
 from .outlines import Outlined, cut_to, outline_photos
 from .volume import BLOCK, Lattice, Volume
@@ -32,7 +32,7 @@ MARGIN = 10  # cells round the prop: the coarsest level of refining keeps clear 
 MOST_CELLS, CELL_BYTES = 120_000_000, 100  # the bytes are all that the stage holds, for each cell of its lattice
 CELLS = {"draft": 140, "standard": 250, "high": 400}
 SAG = 0.04  # of its height: an underside that hangs less far below its sides is a flat one that no photo saw
-MUCH_GUESSED = 0.3
+MUCH_GUESSED, MUCH_DISPUTED = 0.3, 0.15
 
 
 @dataclass
@@ -183,6 +183,13 @@ class Extraction:
 
         return march(Volume.build(lattice, fill))
 
+    def disputed_share(self, surface: Surface) -> float:
+        """Of what several views see of it, where the field's own surface lies far behind."""
+        points = transform(self.stage_from_solve, surface.vertices[::10])
+        votes = fuse(self.field.device, self.depths, points, BAND * self.voxel)
+        shown = votes.seen > SCEPTICS
+        return float((votes.total > 0.9 * votes.seen)[shown].sum() / max(shown.sum(), 1))
+
     def mesh(self) -> Surface:
         vertices, faces = march(grounded(self.volume, self.setting, self.choice.region, self.voxel, self.band))
         if len(faces) and not (self.setting.floor or self.choice.keep_all):
@@ -222,4 +229,9 @@ def extract_surface(
     surface = work.mesh()
     if surface.guessed_share > MUCH_GUESSED and not choice.keep_all:
         meter.caution(f"No photo shows {surface.guessed_share:.0%} of the surface, so that much was guessed.")
+    if (disputed := work.disputed_share(surface)) > MUCH_DISPUTED:
+        meter.caution(
+            f"The photos disagree about {disputed:.0%} of the surface, as they do on mirrors, glass and deep shade. "
+            "It was spanned between outlines, and may be dented or filled in. Dull the shine, or add light and photos."
+        )
     return surface
