@@ -188,7 +188,7 @@ def test_matching_on_pytorch_agrees_with_numpy(device):
 
 def verdict_on(cameras, levels=(100,)):
     solve = Solve({str(number): camera for number, camera in enumerate(cameras)})
-    thumbnails = {name: np.full((8, 8, 3), levels[int(name) % len(levels)]) for name in solve.cameras}
+    thumbnails = {name: np.full((48, 48, 3), levels[int(name) % len(levels)]) for name in solve.cameras}
     centred = np.eye(4)
     centred[2, 3] = -0.45
     return judge(solve, centred, thumbnails, {})

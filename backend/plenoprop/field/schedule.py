@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+FEW_PHOTOS, MANY_PHOTOS = 30, 100
+
 
 @dataclass(frozen=True)
 class Phase:
@@ -12,7 +14,7 @@ class Phase:
     colour_rate: float
     fade: float = 0.5  # share of the rates that is left at its end
     patch: int = 1  # rays drawn from one tile together: much faster, and as telling once a tile spans many voxels
-    matte: float = 0.0  # the least decay of view dependence in a 360° scene, where it can stand in for the wrong shape
+    matte: float = 0.0  # the least decay of view dependence in a 360° scene
 
     @property
     def cost(self) -> float:
@@ -24,6 +26,13 @@ class Phase:
 class Schedule:
     longest: int  # photos are shrunk to this many pixels
     phases: tuple[Phase, ...]
+    shortest: float = 1.0  # the share of its steps to which the last phase shrinks with few photos
+
+    def of(self, photos: int) -> "Schedule":
+        """Few photos are learnt sooner, and leave more room for colour to make up for the wrong shape."""
+        *early, last = (replace(p, matte=p.matte * min(1, FEW_PHOTOS / photos) ** 2) for p in self.phases)
+        share = min(1, max(self.shortest, photos / MANY_PHOTOS))
+        return replace(self, phases=(*early, replace(last, steps=round(share * last.steps))))
 
     def on(self, device: str) -> "Schedule":
         """A card is filled only by large batches, and needs fewer of them."""
@@ -41,7 +50,7 @@ COARSE = (
 )
 MIDDLE = Phase(224, 1500, 8192, 0.4, 0.035, patch=8)
 SCHEDULES = {
-    "draft": Schedule(1024, (*COARSE, Phase(240, 1500, 4096, 0.4, 0.04, 0.1, patch=8, matte=0.5))),
+    "draft": Schedule(1024, (*COARSE, Phase(240, 2200, 4096, 0.4, 0.04, 0.1, patch=8, matte=1)), 0.65),
     "standard": Schedule(1600, (*COARSE, MIDDLE, Phase(448, 4000, 16384, 0.3, 0.028, 0.08, patch=16))),
     "high": Schedule(
         2400,

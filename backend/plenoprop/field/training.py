@@ -67,7 +67,7 @@ class Trainer:
         meter: Meter,
         focus: Array | None = None,
     ) -> None:
-        schedule = SCHEDULES[settings.quality].on(device.torch.type)
+        schedule = SCHEDULES[settings.quality].of(len(photos)).on(device.torch.type)
         self.device, self.phases, self.allowed = device, schedule.phases, settings.seconds
         self.budget = Budget.of(device, settings.memory)
         self.longest = self.budget.photo_size(photos, schedule.longest)

@@ -6,12 +6,14 @@ import numpy as np
 from scipy import ndimage
 
 from ..capture.model import Solve
+from ..capture.screening import THUMBNAIL
 from ..geometry import Array, Camera
 
 GAP, OPEN_SIDE = 40, 100  # degrees round the prop with no photo
 HEIGHT_GAP, ONE_HEIGHT, LOW, HIGH = 35, 12, 30, 25  # degrees of elevation
 WIDE_EXPOSURE, HARD_LIGHT = 1.5, 1.5  # stops
 GAMMA = 2.2
+MIDDLE = slice(3 * THUMBNAIL // 8, 5 * THUMBNAIL // 8)  # of a thumbnail, where the prop is
 LOOSE_FIT = 1.5  # pixels
 BURNT, GLARE = 250, 0.08  # a level; and the share of a photo that burns out, beyond the usual photo's
 FEWEST_SHARED_POINTS = 20
@@ -71,11 +73,7 @@ def exposures(solve: Solve, thumbnails: dict[str, Array]) -> dict[str, float]:
 
 def side_light(stops: dict[str, float], places: dict[str, tuple[float, float]], thumbnails: dict[str, Array]) -> float:
     """In stops: how much brighter the prop is from its brightest side than from the opposite one."""
-    middles = [
-        own[3 * len(own) // 8 : 5 * len(own) // 8, 3 * len(own) // 8 : 5 * len(own) // 8]
-        for own in map(thumbnails.__getitem__, stops)
-    ]
-    levels = GAMMA * np.log2([middle.mean() + 2 for middle in middles]) - list(stops.values())
+    levels = [GAMMA * np.log2(thumbnails[name][MIDDLE, MIDDLE].mean() + 2) - own for name, own in stops.items()]
     turns = np.radians([places[name][0] for name in stops])
     fit = np.linalg.lstsq(np.column_stack([np.cos(turns), np.sin(turns), np.ones(len(turns))]), levels)[0]
     return float(np.ptp(fit[0] * np.cos(turns) + fit[1] * np.sin(turns)))

@@ -25,16 +25,15 @@ def under_ball(solid: Array, radius: float) -> Array:
     return (ndimage.distance_transform_edt(grown) - radius)[(slice(margin, -margin),) * 3]
 
 
-def unproven(hollows: Array, solid: Array, agreed: Array, lattice: Lattice, points: Array) -> Array:
-    """Less those that are lined with sparse points, as a true one with any pattern is, or that the views agree on."""
-    if not len(points):  # too little could speak for a true one
+def unproven(hollows: Array, solid: Array, lattice: Lattice, points: Array) -> Array:
+    """Less those that are lined with sparse points, as a true one with any pattern is."""
+    if not len(points):  # nothing could speak for a true one
         return np.zeros_like(hollows)
     labels, count = ndimage.label(hollows)
     cells = tuple(((points - lattice.low) / lattice.cell).round().astype(int).clip(0, np.subtract(lattice.shape, 1)).T)
     skin, round_ = solid & ~ndimage.minimum_filter(solid, 3), ndimage.maximum_filter(labels, 3)
-    lining, found, trusted = (np.bincount(round_[own], minlength=count + 1) for own in (skin, cells, skin & agreed))
-    bare = found < np.maximum(FEWEST_POINTS, PATTERNED * lining * len(points) / max(skin.sum(), 1))
-    return hollows & (bare & (trusted <= lining / 2))[labels]
+    lining, found = (np.bincount(own, minlength=count + 1) for own in (round_[skin], round_[cells]))
+    return hollows & (found < np.maximum(FEWEST_POINTS, PATTERNED * lining * len(points) / max(skin.sum(), 1)))[labels]
 
 
 def agreed_on(distances: Tensor, lattice: Lattice, photos: Outlined, shrink: int, spread: float) -> Array:
@@ -57,7 +56,7 @@ def without_pits(distances: Tensor, lattice: Lattice, photos: Outlined) -> Tenso
     depth, agreed = under_ball(solid, WIDE * size), agreed_on(distances, lattice, photos, shrink, NARROW * size / 2)
     deep = (depth > DEEP * WIDE * size) & ~solid
     deep[deep] = photos.in_hull(coarse.points(deep))
-    deep = unproven(deep, solid, agreed, coarse, photos.points)
+    deep = unproven(deep, solid, coarse, photos.points)
     pits = ndimage.maximum_filter(deep, 2 * int(WIDE * size) + 1) & (depth > 0)  # flush to their mouths
     filled = (under_ball(solid | pits, NARROW * size) > 0) & ~solid
     filled &= ndimage.maximum_filter(deep, 2 * int(WIDE * size / 2) + 1) | ~agreed
