@@ -179,7 +179,7 @@ class Studio:
         light = cv2.resize(light.reshape(height, width, 3), size, interpolation=cv2.INTER_AREA)
         levels = 255 * cv2.pow(light * np.float32(2 ** self.random.normal(0, 0.15)), 1 / 2.2)
         return Image.fromarray(
-            (levels + cv2.randn(np.empty_like(levels), (0,) * 3, (1.5,) * 3)).clip(0, 255).astype(np.uint8)
+            (levels + cv2.randn(np.empty_like(levels), np.zeros(3), np.full(3, 1.5))).clip(0, 255).astype(np.uint8)
         )
 
 

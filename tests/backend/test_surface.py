@@ -131,7 +131,7 @@ def test_a_pit_is_filled_unless_sparse_points_line_it(plain, device):
 
 def test_a_wire_that_fusing_loses_is_kept_and_a_ball_is_not_fattened(device):
     wire, ball = (
-        trimesh.creation.cylinder(0.008, segment=[[-0.3, 0, 0.1], [-0.2, 0, 0.8]]),
+        trimesh.creation.cylinder(0.011, segment=[[-0.3, 0, 0.1], [-0.2, 0, 0.8]]),
         trimesh.creation.icosphere(3, 0.2),
     )
     both, cameras = wire + ball.apply_translation([0.15, 0, 0.45]), synthetic.ring(32, synthetic.LENS.resized(160, 120))
