@@ -47,10 +47,10 @@ def build() -> str:
 
 def torch_choices() -> list[list[str]]:
     """The ways to the right build, to try in turn. PyPI's has CUDA on Linux, and none elsewhere."""
-    pinned = re.search(r"^torch==\S+", (HERE / "pins.txt").read_text(), re.MULTILINE)
+    pinned = next(pin for pin in (HERE / "pins.txt").read_text().split() if pin.startswith("torch=="))
     if build() == "cuda":
         return [["--torch-backend=auto"]]
-    return [[f"{pinned[0]}+cpu"], ["--torch-backend=cpu"]] if sys.platform == "linux" and pinned else [[]]
+    return [[f"{pinned}+cpu"], ["--torch-backend=cpu"]] if sys.platform == "linux" else [[]]
 
 
 class Installer:

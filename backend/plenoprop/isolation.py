@@ -15,7 +15,8 @@ import threading
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 import psutil
 
@@ -48,7 +49,7 @@ class Child:
 
     def tell(self, message: Any) -> None:
         """After the call itself, each message is a word that joins the child's `heard`."""
-        with contextlib.suppress(BrokenPipeError):  # `messages` reports its end
+        with contextlib.suppress(OSError):  # a broken pipe, or EINVAL on Windows; `messages` reports its end
             self.process.stdin.write(pickle.dumps(message))
             self.process.stdin.flush()
 
@@ -71,7 +72,7 @@ class Child:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     process.kill()
         self.process.wait()
-        with contextlib.suppress(BrokenPipeError):
+        with contextlib.suppress(OSError):
             self.process.stdin.close()
         self.scratch.cleanup()
 
@@ -90,8 +91,16 @@ def call(function: str, *arguments: Any, listener: Listener, variables: dict[str
         child.stop()
 
 
+def take_input() -> IO[bytes]:
+    """Standard input, moved aside. On Windows, importing SciPy hangs while a thread waits on the real one."""
+    taken = os.fdopen(os.dup(0), "rb")
+    with Path(os.devnull).open("rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return taken
+
+
 def main() -> None:
-    pipe, lock = os.fdopen(os.dup(1), "wb"), threading.Lock()
+    orders, pipe, lock = take_input(), os.fdopen(os.dup(1), "wb"), threading.Lock()
     os.dup2(2, 1)  # what libraries print must not land among the pickles
 
     def send(message: Any) -> None:
@@ -102,12 +111,12 @@ def main() -> None:
     def outlive_nobody() -> None:
         with contextlib.suppress(EOFError, pickle.UnpicklingError):
             while True:
-                heard.add(pickle.load(sys.stdin.buffer))
+                heard.add(pickle.load(orders))
         shutil.rmtree(scratch, ignore_errors=True)
         os._exit(1)
 
     scratch = os.environ["TMPDIR"]
-    function, arguments = pickle.load(sys.stdin.buffer)
+    function, arguments = pickle.load(orders)
     threading.Thread(target=outlive_nobody, daemon=True).start()
     try:
         send(Outcome(pkgutil.resolve_name(function)(*arguments, listener=send)))

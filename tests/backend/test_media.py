@@ -20,13 +20,13 @@ from plenoprop.progress import Meter
 BLOCKS = np.kron(np.random.default_rng(0).integers(40, 215, (6, 60, 3)), np.ones((16, 16, 1))).astype(np.uint8)
 
 
-def write_video(path, frames, turn=0, rate=30, codec="libx264", pixels="yuv444p", **tags):
+def write_video(path, frames, turn=0, rate=30, codec="libx264", pixels="yuv444p", mirrored=False, **tags):
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, rate, options={"crf": "8", "preset": "ultrafast"})
         stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], pixels
         for name, value in tags.items():
             setattr(stream.codec_context, name, value)
-        stream.set_display_rotation(turn)
+        stream.set_display_rotation(turn, hflip=mirrored)
         for picture in frames:
             frame = av.VideoFrame.from_ndarray(
                 np.ascontiguousarray(picture), "rgb24" if picture.itemsize == 1 else "rgb48le"
@@ -44,11 +44,19 @@ def frames_of(path, tmp_path):
 
 
 @pytest.mark.parametrize("turn", [0, 90, -90, 180])
-def test_a_video_comes_out_upright_in_its_own_colours(tmp_path, turn):
-    write_video(tmp_path / "clip é.MOV", [np.rot90(frame, -turn // 90) for frame in panning(20)], turn, colorspace=1)
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_video_comes_out_upright_in_its_own_colours(tmp_path, turn, mirrored):
+    stored = [np.rot90(np.fliplr(frame) if mirrored else frame, -turn // 90) for frame in panning(20)]
+    write_video(tmp_path / "clip é.MOV", stored, turn, mirrored=mirrored, colorspace=1)
     photo = frames_of(tmp_path / "clip é.MOV", tmp_path)[3]
     assert photo.name.startswith("clip é.MOV/clip é_0000")
     assert np.abs(decode(photo)[..., :3] - panning(20)[int(photo.path.stem[-6:])].astype(int)).mean() < 3
+
+
+def test_a_videos_tags_need_not_be_utf_8(tmp_path):
+    write_video(video := tmp_path / "a.mkv", panning(20))
+    video.write_bytes(video.read_bytes().replace(b"Lavf", b"L\xe9vf"))
+    assert len(frames_of(video, tmp_path)) > 8
 
 
 def test_frames_are_sharp_and_spread_by_motion(tmp_path):

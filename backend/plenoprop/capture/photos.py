@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -23,6 +24,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 pillow_heif.register_heif_opener()
+warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # it starts at 89 MP, and phones take more
 JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo")
 SUFFIXES = (
     *(".png", *JPEG_SUFFIXES, ".tif", ".tiff", ".webp", ".heic", ".heif", ".hif", ".avif"),

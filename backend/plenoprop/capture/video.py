@@ -118,6 +118,15 @@ def choose_frames(numbers: Array, scores: Array, travel: Array, count: int) -> s
     return set(numbers[order[np.unique(stretch[order], return_index=True)[1]]].tolist())
 
 
+def as_displayed(levels: Array, frame: av.VideoFrame) -> Array:
+    """By the display matrix, which can mirror as well as turn. `frame.rotation` takes a mirror for half a turn."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return levels
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5]
+    levels, across, down = (levels.swapaxes(0, 1), c, b) if abs(b) > abs(a) else (levels, a, d)
+    return levels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+
+
 def upright(frame: av.VideoFrame, pixel_aspect: float) -> Image.Image:
     """In sRGB, with square pixels. A video that names no matrix is taken as players take it."""
     unnamed = frame.colorspace == 2 and min(frame.width, frame.height) > 576
@@ -129,7 +138,7 @@ def upright(frame: av.VideoFrame, pixel_aspect: float) -> Image.Image:
         interpolation=flags.BICUBIC | flags.ACCURATE_RND | flags.FULL_CHR_H_INT,
     )
     levels = hdr.mapped_down(levels, frame.color_trc, frame.color_primaries) if high else levels
-    return Image.fromarray(np.rot90(levels, round(frame.rotation / 90)))
+    return Image.fromarray(as_displayed(levels, frame))
 
 
 def save_frames(video: Video, count: int, folder: Path, meter: Meter) -> None:

@@ -8,7 +8,7 @@ import socket
 import threading
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import platformdirs
 
@@ -58,14 +58,15 @@ def add_commands(commands: Any) -> None:
 
 
 def serve(arguments: argparse.Namespace) -> None:
+    from ..isolation import take_input
     from ..server.gate import open_gate
     from ..server.keys import Keys, endpoint
     from ..server.queueing import Jobs
     from ..server.serving import Server
     from ..server.store import Store
 
-    def watch_input() -> None:
-        while os.read(0, 1024):
+    def watch(stream: IO[bytes]) -> None:
+        while os.read(stream.fileno(), 1024):  # a buffered read would hold a lock that a normal exit needs
             pass
         stop.set()
 
@@ -77,7 +78,7 @@ def serve(arguments: argparse.Namespace) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *details: stop.set())
     if arguments.attached:
-        threading.Thread(target=watch_input, daemon=True).start()
+        threading.Thread(target=watch, args=[take_input()], daemon=True).start()
     with open_gate(ticket, arguments.listen and endpoint(arguments.listen, "*"), Keys(arguments.state)) as gate:
         if not arguments.attached:
             print(f"Serving on {gate.address} with {', '.join(jobs.devices)}. The ticket is {ticket}", flush=True)

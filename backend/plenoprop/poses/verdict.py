@@ -14,6 +14,7 @@ HEIGHT_GAP, ONE_HEIGHT, LOW, HIGH = 35, 12, 30, 25  # degrees of elevation
 WIDE_EXPOSURE, HARD_LIGHT = 1.5, 1.5  # stops
 GAMMA = 2.2
 MIDDLE = slice(3 * THUMBNAIL // 8, 5 * THUMBNAIL // 8)  # of a thumbnail, where the prop is
+INNER = slice(THUMBNAIL // 4, -THUMBNAIL // 4)  # a white sky beyond this is no glare
 LOOSE_FIT = 1.5  # pixels
 BURNT, GLARE = 250, 0.08  # a level; and the share of a photo that burns out, beyond the usual photo's
 FEWEST_SHARED_POINTS = 20
@@ -132,7 +133,9 @@ def judge(solve: Solve, stage_from_solve: Array, thumbnails: dict[str, Array], l
             f"One side of the prop is {contrast:.1f} stops brighter than the other. If that is low sun or a lamp, its "
             "shadows will be in the texture. Shoot in shade."
         )
-    burnt = np.array([(thumbnails[name].min(2) >= BURNT).mean() for name in solve.cameras])
+    burnt = np.array([(thumbnails[name][INNER, INNER].min(2) >= BURNT).mean() for name in solve.cameras])
     if (glaring := int((burnt > np.median(burnt) + GLARE).sum())) and np.median(burnt) < GLARE:
-        verdict.advice.append(f"Glare burns out part of {glaring} photos, as hard or low sun does. Shoot in shade.")
+        verdict.advice.append(
+            f"Glare burns out the middle of {glaring} photos, as hard or low sun does. Shoot in shade."
+        )
     return verdict

@@ -1,5 +1,7 @@
 """The server's socket. CURVE encrypts it, and admits the ticket's key and those of paired clients."""
 
+import asyncio
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -55,6 +57,8 @@ def open_gate(ticket_path: Path, listen: str | None, keys: Keys) -> Iterator[Gat
     if listen and not keys.paired():
         raise Refusal("No client is paired, so there is nobody to listen for. Run `plenoprop pair NAME` first.")
     context, (public, secret) = zmq.Context(), keys.own() if listen else new_pair()
+    if sys.platform == "win32":  # the authenticator runs on asyncio, and pyzmq cannot poll on the default loop there
+        asyncio.set_event_loop_policy(asyncio.WindowsSelectorEventLoopPolicy())
     guard = ThreadAuthenticator(context)
     guard.start()
     try:
