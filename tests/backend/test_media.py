@@ -23,8 +23,7 @@ BLOCKS = np.kron(np.random.default_rng(0).integers(40, 215, (6, 60, 3)), np.ones
 def write_video(path, frames, turn=0, rate=30, codec="libx264", pixels="yuv444p", mirrored=False, **tags):
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, rate, options={"crf": "8", "preset": "ultrafast"})
-        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], pixels
-        for name, value in tags.items():
+        for name, value in (tags | {"height": len(frames[0]), "width": frames[0].shape[1], "pix_fmt": pixels}).items():
             setattr(stream.codec_context, name, value)
         stream.set_display_rotation(turn, hflip=mirrored)
         for picture in frames:
@@ -57,6 +56,13 @@ def test_a_videos_tags_need_not_be_utf_8(tmp_path):
     write_video(video := tmp_path / "a.mkv", panning(20))
     video.write_bytes(video.read_bytes().replace(b"Lavf", b"L\xe9vf"))
     assert len(frames_of(video, tmp_path)) > 8
+
+
+def test_a_video_with_no_decoder_is_named(tmp_path):
+    write_video(video := tmp_path / "a.mkv", panning(20))
+    video.write_bytes(video.read_bytes().replace(b"V_MPEG4/ISO/AVC", b"V_MPEG9/ISO/XYZ"))
+    with pytest.raises(Refusal, match="no decoder"):
+        read_capture(video)
 
 
 def test_frames_are_sharp_and_spread_by_motion(tmp_path):

@@ -50,7 +50,9 @@ def inspect_video(name: str, path: Path) -> Video | str:
     try:
         with opened(path) as container:
             stream = container.streams.video[0]
-            pixels = stream.width * stream.height
+            if stream.codec_context is None:
+                return "there is no decoder for its kind of video"
+            pixels = stream.codec_context.width * stream.codec_context.height
             if container.duration:
                 seconds = container.duration / av.time_base
             else:  # a stream that was recorded live states no length
@@ -77,7 +79,7 @@ def decoded(video: Video, meter: Meter) -> Iterator[av.VideoFrame]:
     """A damaged stretch is skipped, and a video that is cut off gives the frames that it has."""
     with opened(video.path) as container:
         stream, start = container.streams.video[0], (container.start_time or 0) / av.time_base
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         for packet in container.demux(stream):
             try:
                 frames = packet.decode()

@@ -61,10 +61,11 @@ def write_pictures(folder: Path, label: str, layers: Layers, settings: RenderSet
 def write_video(path: Path, frames: Iterable[Array], width: int, height: int) -> None:
     with replacing(path) as stream, av.open(stream, "w", format="mp4") as container:
         video = container.add_stream("libx264", FRAME_RATE, options={"crf": "18"})
-        video.width, video.height, video.pix_fmt = width - width % 2, height - height % 2, "yuv420p"
-        video.codec_context.colorspace = 5  # BT.601, as the conversion uses; players guess otherwise for large frames
+        codec = video.codec_context
+        codec.width, codec.height, codec.pix_fmt = width - width % 2, height - height % 2, "yuv420p"
+        codec.colorspace = 5  # BT.601, as the conversion uses; players guess otherwise for large frames
         for frame in frames:
-            even = np.ascontiguousarray(as_bytes(frame)[: video.height, : video.width])
+            even = np.ascontiguousarray(as_bytes(frame)[: codec.height, : codec.width])
             container.mux(video.encode(av.VideoFrame.from_ndarray(even, "rgb24")))
         container.mux(video.encode())
 
