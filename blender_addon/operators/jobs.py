@@ -31,11 +31,13 @@ def with_backgrounds(settings: Settings) -> Settings:
 
 
 def show_job(folder: Path) -> None:
-    """A scan that is new to the scene is brought into view."""
+    """A scan that is new to the scene is brought into view, with its texture showing."""
     before = bpy.context.scene.plenoprop.root
     if (root := import_job(folder)) != before and (space := first_viewport()):
         reach = max(camera.location.length for camera in with_role(root, "camera"))
         space.region_3d.view_location, space.region_3d.view_distance = (0, 0, reach / 6), 2.2 * reach
+        if space.shading.color_type == "MATERIAL":  # Blender's default, which draws it grey
+            space.shading.color_type = "TEXTURE"
 
 
 def run_goal(scene: bpy.types.Scene, goal: str) -> None:

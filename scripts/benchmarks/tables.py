@@ -5,6 +5,8 @@ from typing import Any
 
 from matplotlib import pyplot, ticker
 
+from plenoprop.protocol.files import STAGE_NAMES
+
 FIELDS = {
     "lego-half": ("lego, draft, in half the study's time", "30 dB"),
     "lego-white": ("the same, with alpha flattened to white", "no fog"),
@@ -39,7 +41,6 @@ RENDERED = {
     "large": "The same, 30 photos of 12 MP",
 }
 DOORS = {"doors-cold": "1 MP, cold", "doors-warm": "1 MP, warm", "doors-large": "12 MP, warm"}
-STAGES = ("photos", "poses", "field", "surface", "asset")
 SCORES = (
     "posed_share",
     "median_degrees",
@@ -102,11 +103,14 @@ def growth_table(results: dict[str, Any]) -> str:
     rows = [
         [
             label,
-            *(f"{big[own]['seconds'] / small[own]['seconds']:.1f}x" if own in big and small else "" for own in STAGES),
+            *(
+                f"{big[own]['seconds'] / small[own]['seconds']:.1f}x" if own in big and small else ""
+                for own in STAGE_NAMES
+            ),
         ]
         for label, (small, big) in pairs.items()
     ]
-    return table(["Growth", *STAGES], rows)
+    return table(["Growth", *STAGE_NAMES], rows)
 
 
 def doors_table(results: dict[str, Any]) -> str:

@@ -109,6 +109,7 @@ def test_clicking_through_a_job(blender, display, job, photos, tmp_path):
         assert until(lambda: window.state()["objects"], 400) == [f"{photos.folder.name} {part}" for part in parts]
         assert "stopped early" in (tmp_path / "fresh" / "report.json").read_text()
         window.photograph("done")
+        assert window.state()["colouring"] == "TEXTURE"
         window.order("bpy.ops.plenoprop.view_field()")
         until(lambda: window.state()["camera"] == f"{photos.folder.name} field")
         window.photograph("field")

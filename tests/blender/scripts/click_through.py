@@ -32,6 +32,7 @@ def watch():
         stage=job.progress and job.progress.stage,
         previewing=bool(job.previews),
         camera=area.spaces.active.camera and area.spaces.active.camera.name,
+        colouring=area.spaces.active.shading.color_type,
         running=bool(job.session),
         ending=job.ending and [type(job.ending).__name__, job.ending.text],
         objects=sorted(member.name for member in bpy.data.objects if member.type == "MESH"),
