@@ -1,6 +1,7 @@
 """Set everything up, and turn the bundled example into a prop through the add-on and the server."""
 
 import argparse
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -18,6 +19,14 @@ if __name__ == "__main__":
         words = [ROOT / "examples" / "toadstool", "--quality", "draft", "-o", out / "job"]
         words += ["--save", out / "toadstool.blend", "--export", out / "toadstool.glb"]
         variables = {"BLENDER_USER_RESOURCES": profile, "PLENOPROP_BACKEND": str(program(BACKEND, "plenoprop"))}
-        run(blender, "-u", "scripts/in_blender.py", next(Path(profile).glob("*.zip")), *map(str, words), **variables)
-    run(blender, "scripts/picture.py", out / "toadstool.glb", out / "toadstool.png")
+        run(
+            blender,
+            "-u",
+            "scripts/in_blender.py",
+            next(Path(profile).glob("*.zip")),
+            *map(str, words),
+            output=None,
+            **variables,
+        )
+    run(blender, "scripts/picture.py", out / "toadstool.glb", out / "toadstool.png", output=subprocess.DEVNULL)
     print(f"\nLook at toadstool.png, toadstool.blend and toadstool.glb in {out}")

@@ -21,8 +21,8 @@ def program(environment: Path, name: str) -> Path:
     return environment / "Scripts" / f"{name}.exe" if os.name == "nt" else environment / "bin" / name
 
 
-def run(*command: str | Path, **variables: str) -> None:
-    if status := subprocess.run(command, cwd=ROOT, env=os.environ | variables).returncode:
+def run(*command: str | Path, output: int | None = None, **variables: str) -> None:
+    if status := subprocess.run(command, cwd=ROOT, stdout=output, env=os.environ | variables).returncode:
         sys.exit(status)
 
 

@@ -30,6 +30,7 @@ SKIRT = 0.2  # of the prop's height: how far from a support its bumps and folds 
 MISTY_HITS = 3
 WELL_SEEN = 0.35  # of the photos
 FLAT = 0.25
+RUNS_ON = 0.2  # of a face of a cube with the prop's volume
 AGREED = 0.25  # of the views that see a cell
 CERTAIN = 20.0  # log odds
 WAYS_OUT = "Set a region round what you want, or set keep to all for a group of objects or a patch of ground."
@@ -177,7 +178,8 @@ class Sketch:
     def runs_on(self, prop: Array) -> bool:
         """Whether it reaches the edge of what is searched, as it does when it is joined to its surroundings."""
         edge = ndimage.maximum_filter(self.foreign & ~self.supports, 3) & ~self.supports
-        return self.choice.region is None and not self.choice.cut_out and bool((prop & edge).sum() > 0.01 * prop.sum())
+        reaches = (prop & edge).sum() > RUNS_ON * prop.sum() ** (2 / 3)
+        return self.choice.region is None and not self.choice.cut_out and bool(reaches)
 
     def skin(self, paint: Painter, joined: bool) -> Skin:
         lattice, sums = self.lattice, np.zeros((4, np.prod(self.lattice.shape)), np.float32)
