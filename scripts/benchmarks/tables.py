@@ -98,8 +98,9 @@ def rendered_table(results: dict[str, Any]) -> str:
 
 def growth_table(results: dict[str, Any]) -> str:
     few, many, large = (results.get(name, {}).get("stages", {}) for name in ("few", "many", "large"))
-    light, heavy = (results.get("triangles", {}).get(name, {}) for name in ("light", "heavy"))
-    pairs = {"10x the photos": (few, many), "12x the pixels": (few, large), "10x the triangles": (light, heavy)}
+    budgets, surfaces = (results.get("triangles", {}).get(name, [{}, {}]) for name in ("budgets", "surfaces"))
+    pairs = {"10x the photos": (few, many), "12x the pixels": (few, large)}
+    pairs |= {"10x the triangles asked for": budgets, "10x the triangles in the surface": surfaces}
     rows = [
         [
             label,

@@ -10,6 +10,7 @@ from scipy.spatial import KDTree, distance
 from scipy.spatial.transform import Rotation
 
 from ..asset.casting import Caster
+from ..capture.photos import in_threads
 from ..geometry import Array, fit_similarity, frame_at, transform, unit
 
 SAMPLES, MARKS, CANDIDATES = 50_000, 200_000, 6  # measured from; measured to; and the faces tried for each sample
@@ -103,8 +104,10 @@ def align(shape: Shape, reference: Shape) -> Array:
     )
     starts = [np.eye(4), *(np.linalg.inv(their_frame) @ frame_at(np.zeros(3), 1, turn) @ own_frame for turn in turns)]
     sparse = own[:ROUGH_POINTS], theirs[:ROUGH_POINTS], KDTree(own), KDTree(theirs)
-    rough = sorted((settle(start, *sparse, 6) for start in starts), key=lambda settled: settled[0])[:FINALISTS]
-    best = min((settle(start, *sparse, 40) for _, start in rough), key=lambda settled: settled[0])[1]
+    rough = sorted(in_threads(lambda start: settle(start, *sparse, 6), starts), key=lambda settled: settled[0])[
+        :FINALISTS
+    ]
+    best = min(in_threads(lambda own: settle(own[1], *sparse, 40), rough), key=lambda settled: settled[0])[1]
     return settle(best, own, theirs, shape.marks[0], reference.marks[0], 25)[1]
 
 
