@@ -41,8 +41,8 @@ def scan(tmp_path, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("name", ["thin", "leafy", "group"])
-def test_nothing_of_it_is_lost(scan, name):
+@pytest.mark.parametrize("name", ["thin", "leafy", "group", "plain"])
+def test_nothing_of_it_is_lost_or_hollowed(scan, name):
     _, _, true, whole = scan(name)
     assert min(true, whole) > 0.98
 

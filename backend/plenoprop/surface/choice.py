@@ -225,6 +225,9 @@ class Sketch:
             labels[tuple(skin.cells.T)] = np.where(part(skin, self.leaning(skin, prop, joined)), 1, -1)
             nearest = ndimage.distance_transform_edt(labels == 0, return_distances=False, return_indices=True)
             self.parted = (labels[tuple(nearest)] < 0) & ~self.supports
+            if not joined:  # inside a narrow foot the nearest skin is the floor's, which would hollow the prop
+                ringed = ndimage.maximum_filter(ndimage.binary_fill_holes(prop & ~self.parted, axes=(0, 1)), (1, 1, 7))
+                self.parted &= ~(ringed & prop & self.spread(self.votes.seen == 0, 0))
             if not (labels > 0).any() or (joined and is_flat(np.argwhere(labels > 0))):
                 raise self.choice.nothing_found()
             self.close(labels > 0)
