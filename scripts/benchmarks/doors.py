@@ -70,11 +70,11 @@ def small_commands(bench: Bench, name: str) -> Figures:
     shutil.rmtree(folder := bench.out / name, ignore_errors=True)
     words = [shoot("few", bench.out / "captures") / "images", "--quality=draft", f"--seconds={TRAINING_SECONDS}"]
     batch = ["batch", *words, "-o", folder / "batch"]
-    first = measured(PLENOPROP, *batch)
+    first, pairing = measured(PLENOPROP, *batch), measured(PLENOPROP, "pair", "a", "--state", folder)["wall_seconds"]
     return {
         "rows": [
             ("`plenoprop --help`", "0.3 s", usual("--help")),
-            ("`doctor`; `pair`", "", f"{usual('doctor')}; {usual('pair', 'artist', '--state', folder)}"),
+            ("`doctor`; `pair`", "", f"{usual('doctor')}; {pairing:.2f} s"),
             (
                 f"`batch` of 30 photos with {TRAINING_SECONDS:.0f} s of training; and again, once it is finished",
                 "",

@@ -66,3 +66,11 @@ def test_a_slice_through_a_hanging_cloth_is_no_ledge():
     assert width_of(below, ledge.normal) > 1.25 * width_of(above, ledge.normal)
     assert not stands_out(ledge, np.vstack([above, below]), level=True)
     assert stands_out(ledge, np.vstack([above * [0.5, 0.5, 1], below]), level=True)
+
+
+def test_a_slope_that_only_the_field_shows_is_no_wall():
+    slope = Rotation.from_euler("y", 30, degrees=True).apply(FLOOR)
+    cameras = [camera for camera in synthetic.ring(60) if camera.position[0] > -0.8]
+    sagging = np.vstack([CRATE, slope[slope[:, 0] > 0] - [0, 0, 0.2]])
+    assert len(survey(cameras, sagging, False).walls) == 1
+    assert survey(cameras, sagging, False, surer=np.vstack([CRATE, FLOOR])).walls == []

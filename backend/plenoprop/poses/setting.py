@@ -12,6 +12,7 @@ from .supports import Support, find_supports
 AIM_CONE = 0.25  # the middle of a picture, as a share of its shorter side
 LINK = 0.05  # in radii of what the cameras frame: points this close belong to one thing
 FLIPPED = -0.2  # the cosine between the tops of two pictures
+STEEP = np.cos(np.radians(55))
 TIGHTEST, LOOSEST, MARGIN = 0.45, 1.15, 1.1
 
 
@@ -136,9 +137,13 @@ def survey(cameras: list[Camera], points: Array, masked: bool, surer: Array | No
     depth = framed_depth([camera.moved(rough) for camera in cameras])
     floor, walls = find_supports(transform(rough, points), transform(rough, eyes), transform(rough, aimed), depth)
     if surer is not None:
-        sure, _ = find_supports(transform(rough, surer), transform(rough, eyes), transform(rough, aimed), depth)
+        sure, sure_walls = find_supports(
+            transform(rough, surer), transform(rough, eyes), transform(rough, aimed), depth
+        )
         if sure and not (floor and sure.height(floor.point) < -2 * LINK):
             floor = sure
+        if sure and not sure_walls:  # a plain or shiny floor sags in the field, and its slope would cut the prop
+            walls = [wall for wall in walls if wall.normal @ sure.normal < STEEP]
     setting = Setting(rough, floor, walls, transform(rough, aimed))
     if floor:
         setting = setting.moved(frame_at(np.zeros(3), 1, upright(floor.normal)))
