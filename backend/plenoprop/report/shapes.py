@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 
 import numpy as np
 import trimesh
@@ -104,10 +105,8 @@ def align(shape: Shape, reference: Shape) -> Array:
     )
     starts = [np.eye(4), *(np.linalg.inv(their_frame) @ frame_at(np.zeros(3), 1, turn) @ own_frame for turn in turns)]
     sparse = own[:ROUGH_POINTS], theirs[:ROUGH_POINTS], KDTree(own), KDTree(theirs)
-    rough = sorted(in_threads(lambda start: settle(start, *sparse, 6), starts), key=lambda settled: settled[0])[
-        :FINALISTS
-    ]
-    best = min(in_threads(lambda own: settle(own[1], *sparse, 40), rough), key=lambda settled: settled[0])[1]
+    rough = sorted(in_threads(lambda start: settle(start, *sparse, 6), starts), key=itemgetter(0))[:FINALISTS]
+    best = min(in_threads(lambda own: settle(own[1], *sparse, 40), rough), key=itemgetter(0))[1]
     return settle(best, own, theirs, shape.marks[0], reference.marks[0], 25)[1]
 
 

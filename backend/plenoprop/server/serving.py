@@ -87,9 +87,7 @@ class Server:
             return request | {"target": entry(message, "target", str)}
         if not isinstance(settings, Settings):
             raise Refusal(f"A remote server does not {goal}.")
-        if not all(
-            is_inner_name(str(name)) for name in (request["source"], settings.masks, settings.retopology or "none")
-        ):
+        if not all(is_inner_name(str(name)) for name in (request["source"], settings.masks, *settings.paths.values())):
             raise Refusal("A remote job may name only the files that it sent.")
         return request | {
             "target": str(self.store.space(user, message, "target")),
