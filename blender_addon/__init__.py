@@ -1,11 +1,11 @@
-"""Plenoprop's Blender extension. Of the `plenoprop` package it uses the protocol alone."""
+"""Plenoprop's Blender extension. Of the `plenoprop` package it uses the protocol, the job folder and the card check."""
 
 import atexit
 from typing import Any
 
 import bpy
 
-from . import command, overlay, panels, preferences, properties
+from . import command, overlay, panels, preferences, properties, saving
 from .command import process
 from .installing import installer
 from .operators import delivering, jobs, placing, viewing
@@ -42,6 +42,8 @@ def register() -> None:
     bpy.types.Scene.plenoprop = bpy.props.PointerProperty(type=properties.JobSettings)
     bpy.types.Scene.plenoprop_cutout = bpy.props.PointerProperty(type=properties.CutoutFields)
     bpy.app.handlers.load_pre.append(forget_job)
+    for event, handler in saving.HANDLERS.items():
+        getattr(bpy.app.handlers, event).append(handler)
     handles["command"] = bpy.utils.register_cli_command("plenoprop", command.main)
     handles["clouds"] = bpy.types.SpaceView3D.draw_handler_add(overlay.draw_clouds, (), "WINDOW", "POST_VIEW")
     atexit.register(stop_processes)
@@ -57,6 +59,8 @@ def unregister() -> None:
     overlay.batches.clear()
     bpy.utils.unregister_cli_command(handles.pop("command"))
     bpy.app.handlers.load_pre.remove(forget_job)
+    for event, handler in saving.HANDLERS.items():
+        getattr(bpy.app.handlers, event).remove(handler)
     del bpy.types.Scene.plenoprop, bpy.types.Scene.plenoprop_cutout
     for kind in reversed(CLASSES):
         bpy.utils.unregister_class(kind)

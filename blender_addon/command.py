@@ -3,12 +3,14 @@
 import argparse
 import sys
 from collections.abc import Iterable
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 
 import bpy
 
-from plenoprop.protocol import files
+from plenoprop.jobfolder import files
+from plenoprop.jobfolder.folder import open_result
 from plenoprop.protocol.errors import Refusal, explained
 from plenoprop.protocol.events import Done, Ending, Failed, Refused, Transcript
 from plenoprop.protocol.notation import joined
@@ -16,12 +18,15 @@ from plenoprop.protocol.settings import Settings
 
 from .exporting import ENGINES, export_scan
 from .importers import everything, import_job
-from .operators.jobs import with_backgrounds
+from .operators.jobs import adopt, with_backgrounds
 from .properties import folder_name
 from .running import job
+from .targets import inputs_of, open_outputs
+from .updating import BY_EXPORT, BY_JOB, changes, needs_job, rerun_of
 
 Place = str | PathLike[str]
 DEFAULTS = Settings()
+SHAPING = {*BY_EXPORT, *BY_JOB}
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -42,16 +47,29 @@ def make_parser() -> argparse.ArgumentParser:
 def bring_in(
     source: Path, out: Path, settings: Settings, save: Path | None, export: Path | None, engine: str
 ) -> Ending:
-    if not (source / files.JOB).is_file():
-        job.start("reconstruct", source, out, with_backgrounds(settings), lambda done: None)
+    """Of a finished job, the settings that are given are changed, and the rest stay its own."""
+    finished = open_result(source) if (source / files.JOB).is_file() else None
+    guard = open_outputs(finished.origin.inputs(source) if finished else [source]).guard
+    for target in filter(None, (save, export)):
+        guard.check(target)
+    asked = {name: getattr(settings, name) for name in changes(asdict(settings), asdict(DEFAULTS)) & SHAPING}
+    asked |= {"size_of": settings.size_of} if settings.size else {}
+    run = None if finished else (source, settings)
+    if finished:
+        made = finished.report["settings"]
+        if needs_job(asked, made) or (changes(asked, made) and (save or not export)):
+            run = rerun_of(finished, asked)
+    if run:
+        job.start("reconstruct", run[0], out, with_backgrounds(run[1]), lambda done: None)
         if not isinstance(ending := job.wait(Transcript(print)), Done):
             return ending
     root = import_job(out)
     if export:
-        export_scan(root, export, engine)
+        export_scan(root, export, engine, asked)
     if save:
-        save.parent.mkdir(parents=True, exist_ok=True)
-        bpy.ops.wm.save_as_mainfile(filepath=str(save), copy=True)
+        adopt(bpy.context.scene, out)
+        with open_outputs(inputs_of(root)) as outputs, outputs.writing(save) as file:
+            bpy.ops.wm.save_as_mainfile(filepath=str(file), copy=True)
     written = [str(path) for path in (save, export) if path]
     return Done(f"Done. Wrote {' and '.join(written) or out}.", written)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import bpy
 
+from plenoprop.devices import card_problem, has_driver
 from plenoprop.protocol.errors import Refusal
 from plenoprop.protocol.session import start_program
 
@@ -41,15 +42,20 @@ def installed_program() -> str | None:
 
 
 @cache
+def unusable_card() -> str | None:
+    """Asked before anything is downloaded."""
+    return card_problem()
+
+
 def build() -> str:
-    return "cuda" if sys.platform != "darwin" and shutil.which("nvidia-smi") else "cpu"
+    return "cuda" if has_driver() and not unusable_card() else "cpu"
 
 
 def torch_choices() -> list[list[str]]:
     """The ways to the right build, to try in turn. PyPI's has CUDA on Linux, and none elsewhere."""
     pinned = next(pin for pin in (HERE / "pins.txt").read_text().split() if pin.startswith("torch=="))
     if build() == "cuda":
-        return [["--torch-backend=auto"]]
+        return [["--torch-backend=cu130"]]  # the CUDA that the kernels' toolkit is pinned to
     return [[f"{pinned}+cpu"], ["--torch-backend=cpu"]] if sys.platform == "linux" else [[]]
 
 

@@ -1,18 +1,20 @@
 """The sidebar."""
 
-import json
 from typing import Any, ClassVar
 
 import bpy
 
-from plenoprop.protocol.events import Cancelled, Caution, Done, time_left
-from plenoprop.protocol.files import STAGE_NAMES
+from plenoprop.jobfolder.result import cautions_of
+from plenoprop.jobfolder.stages import STAGE_NAMES
+from plenoprop.protocol.errors import Refusal
+from plenoprop.protocol.events import Cancelled, Caution, Done, Topic, time_left
 
-from .importers import VERDICT, with_role
+from .importers import with_role
 from .installing import installer
-from .operators.base import current_scan
 from .preferences import chosen, draw_setup, local_backend
 from .running import job
+from .scans import current_scan, verdict_of
+from .updating import panel_is_for
 from .widgets import paragraph
 
 LISTED = 12  # photos that were left out
@@ -39,6 +41,13 @@ def draw_fields(layout: bpy.types.UILayout, group: Any, *names: str, **placehold
     column.use_property_split, column.use_property_decorate, column.enabled = True, False, job.session is None
     for name in (*placeholders, *names):
         column.prop(group, name, placeholder=placeholders.get(name, ""))
+
+
+def follows_panel(scene: bpy.types.Scene, root: bpy.types.Object) -> bool:
+    try:
+        return panel_is_for(scene, root)
+    except Refusal:
+        return True  # the export will say what is wrong
 
 
 class Sidebar:
@@ -96,10 +105,10 @@ class ScanPanel(Part, bpy.types.Panel):
         layout, root = self.layout, current_scan(context)
         if not root:
             return
-        verdict = json.loads(root[VERDICT])
+        verdict = verdict_of(root)
         paragraph(layout, context, verdict["summary"] or root.name, "CAMERA_DATA")
         left_out = [f"{name}: {verdict['rejected_photos'][name]}" for name in verdict["rejected_photos"]]
-        others = [caution for caution in verdict["cautions"] if " left out" not in caution or not left_out]
+        others = [caution.text for caution in cautions_of(verdict) if caution.topic != Topic.PHOTO_LEFT_OUT]
         for lines, icon in ((verdict["advice"], "LIGHT"), (others, "ERROR"), (left_out[:LISTED], "X")):
             for line in lines:
                 paragraph(layout, context, line, icon)
@@ -119,6 +128,8 @@ class ScanPanel(Part, bpy.types.Panel):
             row = layout.row(align=True)
             for engine in ("unreal", "unity", "godot"):
                 row.operator("plenoprop.export", text=engine.title(), icon="EXPORT").engine = engine
+            if not follows_panel(context.scene, root):
+                paragraph(layout, context, "The settings are another job's, so this scan is exported as it is.", "INFO")
 
 
 class PlacePanel(Part, bpy.types.Panel):

@@ -10,7 +10,7 @@ import bpy
 from plenoprop.protocol.errors import Refusal
 from plenoprop.protocol.messages import Ticket
 
-from .installing import GIGABYTES, build, installed_program, installer
+from .installing import GIGABYTES, build, installed_program, installer, unusable_card
 from .widgets import paragraph
 
 OFFLINE = "Blender is offline. Turn on Allow Online Access, under System in its preferences."
@@ -47,6 +47,8 @@ def draw_setup(layout: bpy.types.UILayout, context: bpy.types.Context, offer: bo
         row.operator("plenoprop.cancel_setup", text="", icon="CANCEL")
     elif offer:
         layout.operator("plenoprop.set_up", text=f"Set Up Backend ({GIGABYTES[build()]} GB)", icon="IMPORT")
+    if (offer or installer.steps) and (card := unusable_card()) and card not in installer.problems:
+        paragraph(layout, context, f"{card} As it is, jobs run on the CPU.", "INFO")
     for problem in installer.problems:
         paragraph(layout, context, problem, "ERROR", alert=True)
 
@@ -97,7 +99,10 @@ class SetUp(Pumped, bpy.types.Operator):
     bl_description = "Download the libraries that suit this machine into a folder of the add-on's own"
 
     def execute(self, context: bpy.types.Context) -> set[str]:
+        unusable_card.cache_clear()  # the driver may have been updated
         if bpy.app.online_access:
+            if card := unusable_card():
+                self.report({"WARNING"}, card)
             installer.start(installer.installing())
         else:
             installer.problems = [OFFLINE]

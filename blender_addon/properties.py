@@ -1,18 +1,21 @@
 """The scene's settings, made from the backend's own description of them."""
 
 import contextlib
+from collections.abc import Iterator
 from dataclasses import Field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import bpy
 
+from plenoprop.jobfolder.files import VIDEO_SUFFIXES, prop_name
+from plenoprop.jobfolder.folder import JobFolder
 from plenoprop.protocol.errors import Refusal
-from plenoprop.protocol.files import VIDEO_SUFFIXES, prop_name
-from plenoprop.protocol.folder import Folder
 from plenoprop.protocol.settings import Checked, CutoutSettings, Settings
 
+from .paths import resolved
 from .placing import region_text
+from .scans import FOLDER, folder_of
 
 Kind = TypeVar("Kind", bound=Checked)
 
@@ -45,14 +48,6 @@ def property_for(setting: Field[Any]) -> Any:
     return bpy.props.StringProperty(**common, **(PATH if "path_unless" in setting.metadata else {}))
 
 
-def resolved(written: str) -> Path:
-    """A path as Blender's fields hold it, or as it is pasted from a file manager."""
-    written = written.strip().strip('"')
-    if written.startswith("//") and not bpy.data.filepath:
-        raise Refusal(f"{written} is relative to a .blend file that is not saved. Save it, or give the full path.")
-    return Path(bpy.path.abspath(written)).expanduser().resolve()
-
-
 def folder_name(capture: Path) -> str:
     return f"{prop_name(capture)}_plenoprop"
 
@@ -67,17 +62,43 @@ def taken(kind: type[Kind], group: bpy.types.PropertyGroup) -> Kind:
     return replace(settings, **paths)
 
 
+rewriting: list[bool] = []
+
+
+@contextlib.contextmanager
+def same_capture() -> Iterator[None]:
+    """For another spelling of the capture's path."""
+    rewriting.append(True)
+    try:
+        yield
+    finally:
+        rewriting.pop()
+
+
+def follows_capture(group: "JobSettings") -> bool:
+    """If the scan's own photos have been chosen, at the only place where they are, the panel stays with its job."""
+    result = JobFolder(folder_of(group.root)).result() if group.root and FOLDER in group.root else None
+    if not result or not group.capture.strip():
+        return False
+    capture = group.folders()[0]
+    if not result.origin.is_at(capture) or result.origin.find_capture(result.job) not in (None, capture):
+        return False
+    if not group.out.strip() and group.folders()[1] != result.job:
+        group.out = str(result.job)
+    return bool(group.folders()[1] == result.job)
+
+
 def forget_placement(group: "JobSettings", context: bpy.types.Context) -> None:
     """They were measured on another prop, whose finished job the new one must not replace."""
+    with contextlib.suppress(Refusal):
+        if rewriting or follows_capture(group):
+            return
     group.region_box, group.interrupted = None, False
     for name in ("floor", "size", "size_of", "region", "retopology"):
         group.property_unset(name)
     with contextlib.suppress(Refusal):
-        if (
-            group.out.strip()
-            and (job := Folder(resolved(group.out))).is_finished()
-            and Path(job.report()["capture"]) != resolved(group.capture)
-        ):
+        result = JobFolder(resolved(group.out)).result() if group.out.strip() else None
+        if result and not result.origin.is_at(group.folders()[0]):
             group.out = ""
 
 
@@ -98,19 +119,20 @@ class JobSettings(bpy.types.PropertyGroup):
     )
     interrupted: bpy.props.BoolProperty(name="Interrupted", description="Whether the last job did not reach its end")
 
-    def request(self) -> tuple[Path, Path, Settings]:
+    def folders(self) -> tuple[Path, Path]:
+        """The capture, and the job folder."""
         if not self.capture.strip():
             raise Refusal("No capture is chosen. Choose a folder of photos or a video, or drop one on the viewport.")
-        capture, settings = resolved(self.capture), taken(Settings, self)
+        capture = resolved(self.capture)
         if capture.is_file() and capture.suffix.lower() not in VIDEO_SUFFIXES:  # one photo stands for its folder
             capture = capture.parent
         beside = capture.parent if capture.name != "images" else capture.parent.parent
-        out = resolved(self.out) if self.out.strip() else beside / folder_name(capture)
-        return (
-            capture,
-            out,
-            replace(settings, region=region_text(self.region_box, self.root) if self.region_box else settings.region),
-        )
+        return capture, resolved(self.out) if self.out.strip() else beside / folder_name(capture)
+
+    def request(self) -> tuple[Path, Path, Settings]:
+        (capture, out), settings = self.folders(), taken(Settings, self)
+        region = region_text(self.region_box, self.root) if self.region_box else settings.region
+        return capture, out, replace(settings, region=region)
 
 
 class CutoutFields(bpy.types.PropertyGroup):

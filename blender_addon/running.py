@@ -9,8 +9,8 @@ from typing import Any
 import bpy
 import bpy.utils.previews
 
-from plenoprop.protocol.errors import Refusal
-from plenoprop.protocol.events import Caution, Done, Ending, Event, Listener, Note, Preview, Progress, Refused
+from plenoprop.protocol.errors import Refusal, explained
+from plenoprop.protocol.events import Caution, Done, Ending, Event, Failed, Listener, Note, Preview, Progress, Refused
 from plenoprop.protocol.session import Session
 from plenoprop.protocol.settings import Checked, Settings
 
@@ -63,6 +63,8 @@ class Job:
                 self.sequel(self.ending)
             except Refusal as refusal:
                 self.ending = Refused(str(refusal))
+            except OSError as error:
+                self.ending = Failed(explained(error))
 
     def pause(self) -> float:
         return MOVING_SECONDS if self.progress and self.progress.stage in ("upload", "download") else PUMP_SECONDS

@@ -1,11 +1,10 @@
 """Sets up the checkout's two environments: .venv for the backend, and .venv-blender for Blender as a module.
 
-This uses the standard library alone. Run it by itself to set up .venv and nothing else.
+This needs nothing installed. Run it by itself to set up .venv and nothing else.
 """
 
 import hashlib
 import os
-import shutil
 import subprocess
 import sys
 import venv
@@ -35,18 +34,24 @@ def uv(*arguments: str | Path) -> None:
     run(program(BACKEND, "uv"), *arguments)
 
 
-def has_nvidia_card() -> bool:
-    return (
-        bool(shutil.which("nvidia-smi")) and subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode == 0
-    )
+def has_usable_card() -> bool:
+    """Asked before gigabytes are downloaded for it."""
+    sys.path.insert(0, str(ROOT / "backend"))
+    from plenoprop.devices import card_problem, has_driver
+
+    if problem := card_problem():
+        print(f"{problem} Setting up for the CPU.", flush=True)
+    return has_driver() and not problem
 
 
 def install_torch(card: bool) -> None:
     """PyPI's torch is a 3 GB CUDA build on Linux and a CPU build on Windows. uv knows where the other builds are."""
+    if card:  # pip would take the CPU build, from before the driver was updated, for the same release
+        run(program(BACKEND, "python"), "-m", "pip", "uninstall", "--quiet", "--yes", "torch")
     if sys.platform == "darwin" or card == (sys.platform == "linux"):
         run(*pip(BACKEND, f"torch=={TORCH}"))
     elif card or subprocess.run(pip(BACKEND, f"torch=={TORCH}+cpu"), capture_output=True).returncode:
-        build = f"--torch-backend={'auto' if card else 'cpu'}"
+        build = f"--torch-backend={'cu130' if card else 'cpu'}"
         uv("pip", "install", "--python", program(BACKEND, "python"), build, f"torch=={TORCH}")
 
 
@@ -60,9 +65,9 @@ def is_current(stamp: Path) -> tuple[bool, str]:
 def set_up_backend(*extras: str) -> None:
     if not (3, 11) <= sys.version_info < (3, 14):
         sys.exit(f"Plenoprop needs Python 3.11, 3.12 or 3.13, and this is {sys.version.split()[0]}.")
-    card = has_nvidia_card()
+    card = has_usable_card()
     wanted = ",".join(sorted({*extras, *["cuda"] * card}))
-    stamp = BACKEND / f"installed-{wanted}"
+    stamp = BACKEND / f"installed-{wanted}{'-card' * card}"
     current, recipe = is_current(stamp)
     if not current:
         print(f"Installing the backend into {BACKEND}", flush=True)

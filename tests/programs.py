@@ -52,6 +52,23 @@ def snapshot(folder):
     return {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in [folder, *folder.rglob("*")]}
 
 
+def leaks(folder, *secrets):
+    """The files under a folder that hold any of these paths or names."""
+    return [
+        file.name
+        for file in sorted(folder.rglob("*"))
+        if file.is_file() and any(str(secret).encode() in file.read_bytes() for secret in secrets)
+    ]
+
+
+def contents(folder):
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def reused(report):
+    return [stage for stage, facts in report["stages"].items() if facts["reused"]]
+
+
 def mangled(value, chance):
     """A copy with some part of it changed."""
     if isinstance(value, dict | list) and value and chance.random() < 0.85:

@@ -26,3 +26,4 @@ def test_all_that_the_add_on_installs_is_a_wheel(platform, python, tmp_path):
     done = subprocess.run([sys.executable, "-m", "uv", *words], capture_output=True, text=True, env=variables)
     assert done.returncode == 0, done.stderr
     assert "pycolmap==" in done.stdout
+    assert "darwin" in platform or "nvidia-nvvm==13.0." in done.stdout  # the release that PyTorch's nvJitLink reads

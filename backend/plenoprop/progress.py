@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from .protocol.events import Caution, Listener, Note, Progress
+from .protocol.events import Caution, Listener, Note, Progress, Topic
 
 Item = TypeVar("Item")
 QUIET_SECONDS = 0.2
@@ -44,5 +44,5 @@ class Meter:
     def note(self, text: str) -> None:
         self.listener(Note(text))
 
-    def caution(self, text: str) -> None:
-        self.listener(Caution(text))
+    def caution(self, topic: Topic, text: str) -> None:
+        self.listener(Caution(text, topic))

@@ -9,11 +9,14 @@ from typing import Any
 import bpy
 from mathutils import Matrix
 
-from plenoprop.protocol import files
+from plenoprop.jobfolder import files
+from plenoprop.jobfolder.folder import JobFolder, open_result
+from plenoprop.jobfolder.result import Result
 from plenoprop.protocol.errors import Refusal
-from plenoprop.protocol.folder import Folder
+from plenoprop.protocol.settings import Settings
 
 from ..placing import carry, flat, in_scan
+from ..scans import FLOOR, FOLDER, FRAME, SETTINGS, SOLVE, VERDICT, find_scan
 from . import ledger
 from .cameras import LABEL, import_cameras, look_through
 from .gaps import draw_gaps
@@ -22,9 +25,7 @@ from .points import import_ply, import_points
 from .prop import import_asset
 
 KINDS = ("objects", "collections", "cameras", "curves", "meshes", "materials", "images", "node_groups")
-FOLDER, FRAME, SOLVE, VERDICT, FLOOR = (
-    f"plenoprop_{name}" for name in ("folder", "frame", "solve", "verdict", "floor")
-)
+SOLVED = ("camera", "gap", "points")  # the roles that a run has before it has a prop
 SHOWN = ("camera", "gap", "prop")  # and the sparse cloud, until there is a prop
 
 
@@ -64,12 +65,9 @@ def read_parts(folder: Path, report: dict[str, Any]) -> dict[str, list[bpy.types
     return parts
 
 
-def find_root(scene: bpy.types.Scene, folder: Path, name: str) -> bpy.types.Object:
-    """That of the job's earlier import, if it is still in the scene."""
-    if found := next((member for member in scene.objects if member.get(FOLDER) == str(folder)), None):
-        return found
+def make_root(scene: bpy.types.Scene, name: str) -> bpy.types.Object:
     root, collection = bpy.data.objects.new(name, None), bpy.data.collections.new(name)
-    root[FOLDER], root.empty_display_size = str(folder), 0.3
+    root.empty_display_size = 0.3
     collection.objects.link(root)
     scene.collection.children.link(collection)
     return root
@@ -87,9 +85,8 @@ def take_frame(scene: bpy.types.Scene, root: bpy.types.Object, report: dict[str,
     if box and scene.plenoprop.root == root and root.get(SOLVE) == report.get("solve_key"):
         carry(box, root, before, frame @ Matrix([root[FRAME][row : row + 4] for row in range(0, 16, 4)]).inverted())
     root[FRAME], root[SOLVE], root[FLOOR] = flat(frame), report.get("solve_key", ""), floor
-    root[VERDICT] = json.dumps(
-        {name: report.get(name, []) for name in ("summary", "advice", "cautions", "rejected_photos")}
-    )
+    settings = report["settings"]
+    root[SETTINGS] = json.dumps({name: settings[name] for name in settings.keys() - Settings.paths_among(settings)})
 
 
 def settle(root: bpy.types.Object, role: str, members: list[bpy.types.Object], name: str, shown: bool) -> None:
@@ -107,21 +104,30 @@ def settle(root: bpy.types.Object, role: str, members: list[bpy.types.Object], n
 
 
 def import_job(folder: Path) -> bpy.types.Object:
-    """Returns the scan's parent. An earlier import of the job is replaced, less what the artist has touched."""
-    if not Folder(folder).is_finished():
-        raise Refusal(f"{folder} holds no finished job. Choose the output folder of one.")
-    scene, report = bpy.context.scene, Folder(folder).report()
+    """Returns the scan's parent. An earlier import of the job is replaced, less what the artist has touched.
+
+    A newer run that stopped short of the prop brings its cameras and points, and leaves the prop.
+    """
+    scene, result = bpy.context.scene, open_result(folder)
+    furthest: Result = JobFolder(result.job).result() or result
+    root = find_scan(scene, furthest) or (import_job(result.job) if result.name else None)
+    report, name = result.report, result.report["name"]
     with all_or_nothing(folder):
-        name, parts = files.prop_name(Path(report["capture"])), read_parts(folder, report)
-    root = find_root(scene, folder, name)
-    old = ledger.untouched(root)
-    for member in set(root.children) - old:
+        parts = read_parts(result.path, report)
+    root = root or make_root(scene, name)
+    replaced = {member for member in root.children if not result.name or member.get(ROLE) in SOLVED}
+    old = ledger.untouched(root) & replaced
+    for member in replaced - old:
         member.pop(ledger.MARK, None)
         member.pop(ROLE, None)  # it is the artist's from now on
     looking = scene.camera.get(LABEL) if scene.camera in old else None
     ledger.remove(old)
-    take_frame(scene, root, report)
-    shown = (*SHOWN, *([] if "prop" in parts else ["points"]))
+    if not result.name:
+        take_frame(scene, root, report)
+    root[FOLDER] = str(result.job)
+    said = ("summary", "advice", "cautions", "caution_topics", "rejected_photos")
+    root[VERDICT] = json.dumps({entry: report.get(entry, []) for entry in said})
+    shown = (*SHOWN, *([] if "prop" in parts or with_role(root, "prop") else ["points"]))
     for role, members in parts.items():
         settle(root, role, members, name, role in shown)
     bpy.context.view_layer.update()

@@ -7,7 +7,9 @@ from typing import Any
 import bpy
 from mathutils import Matrix
 
-from plenoprop.protocol import files
+from plenoprop.jobfolder import files
+
+from ..paths import forget_source
 
 SIZE, ASPECT, LABEL = "plenoprop_size", "plenoprop_pixel_aspect", "plenoprop_label"
 
@@ -27,6 +29,7 @@ def make_camera(frame: dict[str, Any], photo: Path) -> bpy.types.Object:
         background, lens.show_background_images = lens.background_images.new(), True
         background.image, background.frame_method, background.alpha = bpy.data.images.load(str(photo)), "STRETCH", 0.7
         background.image.pack()  # a later run replaces the file
+        forget_source(background.image)
     return camera
 
 

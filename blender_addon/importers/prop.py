@@ -4,7 +4,7 @@ from pathlib import Path
 
 import bpy
 
-from plenoprop.protocol import files
+from plenoprop.jobfolder import files
 
 
 def import_glb(path: Path) -> list[bpy.types.Object]:

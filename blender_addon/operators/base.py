@@ -8,7 +8,6 @@ from plenoprop.protocol.errors import Refusal, explained
 from plenoprop.protocol.events import Done, Refused, Transcript
 from plenoprop.protocol.settings import Checked
 
-from ..importers import FOLDER
 from ..running import Sequel, job
 
 
@@ -44,18 +43,3 @@ def launch(goal: str, source: Path, target: Path, settings: Checked, sequel: Seq
         job.watch()
     elif not isinstance(ending := job.wait(Transcript(print)), Done):  # timers never run headless
         raise Refusal(ending.text)
-
-
-def current_scan(context: bpy.types.Context) -> bpy.types.Object | None:
-    """The parent of the scan that the active object belongs to, or else of the last one imported."""
-    member = context.view_layer.objects.active
-    while member and FOLDER not in member:
-        member = member.parent
-    root = member or context.scene.plenoprop.root
-    return root if root and root.users_collection else None
-
-
-def needed_scan(context: bpy.types.Context) -> tuple[bpy.types.Object, Path]:
-    if not (root := current_scan(context)):
-        raise Refusal("There is no scan in the scene yet. Run a job, or import a finished one.")
-    return root, Path(root[FOLDER])

@@ -6,19 +6,23 @@ from pathlib import Path
 
 import bpy
 
-from plenoprop.protocol import files
+from plenoprop.jobfolder import files
 from plenoprop.protocol.errors import Refusal
 from plenoprop.protocol.events import Done
-from plenoprop.protocol.folder import Folder
-from plenoprop.protocol.settings import CutoutSettings, Settings
+from plenoprop.protocol.settings import CutoutSettings
 
-from ..exporting import ENGINES, SUFFIXES, baked_copy, export_scan, scratch_objects
-from ..importers import FOLDER, all_or_nothing
+from ..exporting import ENGINES, SUFFIXES, baked_copy, check_export, export_scan, scratch_objects
+from ..importers import all_or_nothing, import_job, ledger, with_role
 from ..importers.cutouts import import_cutouts
 from ..importers.prop import import_glb
+from ..paths import resolved
 from ..placing import in_scan
-from ..properties import resolved, taken
-from .base import Action, Choosing, current_scan, launch, needed_scan
+from ..properties import taken
+from ..running import job
+from ..scans import FOLDER, current_scan, folder_of, needed_result, needed_scan
+from ..updating import asked_in_panel, made_with, needs_job, rerun_of
+from .base import Action, Choosing, launch
+from .jobs import with_backgrounds
 
 
 class BakeOnto(Action):
@@ -26,16 +30,16 @@ class BakeOnto(Action):
     bl_description = "Texture the active mesh from the photos, where it stands on the scan. It needs UVs"
 
     def act(self, context: bpy.types.Context) -> None:
-        (root, folder), mesh, own = needed_scan(context), context.view_layer.objects.active, context.scene.plenoprop
+        root, mesh, own = needed_scan(context), context.view_layer.objects.active, context.scene.plenoprop
         if not mesh or mesh.type != "MESH" or not mesh.select_get():
             raise Refusal("No mesh is selected. Select your own, standing on the scan.")
         if not mesh.data.uv_layers:
             raise Refusal(f"{mesh.name} has no UVs. Unwrap it first.")
-        if not Folder(folder).is_finished():
-            raise Refusal(f"{folder} no longer holds the scan's job. Run it again.")
+        result = needed_result(root)
+        folder, (capture, settings) = result.job, rerun_of(result, {"texture": own.texture, "delight": own.delight})
         if context.mode != "OBJECT":
             bpy.ops.object.mode_set(mode="OBJECT")
-        report, file, name = Folder(folder).report(), Path(tempfile.mkdtemp(dir=bpy.app.tempdir), "mesh.obj"), mesh.name
+        file, name = Path(tempfile.mkdtemp(dir=bpy.app.tempdir), "mesh.obj"), mesh.name
         with scratch_objects([]):
             baked_copy(mesh, "mesh", in_scan(mesh, root))
             bpy.ops.wm.obj_export(
@@ -53,15 +57,37 @@ class BakeOnto(Action):
             target.select_set(True)
             bpy.context.view_layer.objects.active = target
 
-        settings = replace(
-            Settings(**report["settings"]), retopology=str(file), texture=own.texture, delight=own.delight, lods=0
+        launch("reconstruct", capture, folder, replace(settings, retopology=str(file), lods=0), dress)
+
+
+def export_as_shown(scene: bpy.types.Scene, root: bpy.types.Object, target: Path, engine: str) -> None:
+    """If the panel asks for another mesh or other maps, the job runs first."""
+    check_export(root, target)
+    asked, made = asked_in_panel(scene, root), made_with(root)
+
+    def export(scan: bpy.types.Object) -> None:
+        export_scan(scan, target, engine, asked)
+        if not job.session:
+            job.ending = Done(f"Exported {target.name}.", [target.name])
+
+    if not made or not needs_job(asked, made):
+        job.remarks = job.remarks if job.session else []
+        return export(root)
+    if not ledger.untouched(root).issuperset(with_role(root, "prop")):
+        raise Refusal(
+            "The panel asks for another mesh or other maps, which would not have your edits to the prop. "
+            "Set it back, or press Reconstruct first."
         )
-        launch("reconstruct", Path(report["capture"]), folder, settings, dress)
+    result = needed_result(root)
+    capture, settings = rerun_of(result, asked)
+    return launch(
+        "reconstruct", capture, result.job, with_backgrounds(settings), lambda done: export(import_job(result.job))
+    )
 
 
 class Export(Choosing):
     bl_idname, bl_label = "plenoprop.export", "Export Prop"
-    bl_description = "Export the prop with its levels of detail and collision, under an engine's names"
+    bl_description = "Export the prop at the size, levels of detail and collision that are set, under an engine's names"
 
     filepath: bpy.props.StringProperty(name="File", description="An .fbx or .glb file", subtype="FILE_PATH")
     check_existing: bpy.props.BoolProperty(
@@ -78,7 +104,7 @@ class Export(Choosing):
         return super().invoke(context, event)
 
     def act(self, context: bpy.types.Context) -> None:
-        export_scan(needed_scan(context)[0], resolved(self.filepath), self.engine)
+        export_as_shown(context.scene, needed_scan(context), resolved(self.filepath), self.engine)
 
 
 class CutOut(Action):
@@ -96,9 +122,8 @@ class CutOut(Action):
         )
 
         def bring_in(done: Done) -> None:
-            scan = next(
-                (member for member in bpy.context.scene.objects if member.get(FOLDER) == settings.vertices), None
-            )
+            scans = (member for member in bpy.context.scene.objects if FOLDER in member)
+            scan = next((member for member in scans if str(folder_of(member)) == settings.vertices), None)
             import_cutouts([folder / name for name in done.files], image.stem, image.is_dir(), scan)
 
         launch("cutout", image, folder / "sheets.glb", settings, bring_in)

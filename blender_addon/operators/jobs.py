@@ -1,22 +1,24 @@
 """Starting, steering and importing a job."""
 
-from dataclasses import fields, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import ClassVar
 
 import bpy
 
-from plenoprop.protocol import files
+from plenoprop.jobfolder import files
+from plenoprop.jobfolder.folder import JobFolder, open_result
 from plenoprop.protocol.errors import Refusal
 from plenoprop.protocol.events import Done
-from plenoprop.protocol.folder import Folder
 from plenoprop.protocol.settings import Settings
 
 from ..importers import import_job, with_role
-from ..properties import resolved
+from ..paths import resolved
+from ..properties import same_capture
 from ..running import job
+from ..scans import folder_of, needed_scan
 from ..widgets import first_viewport
-from .base import Action, Choosing, launch, needed_scan
+from .base import Action, Choosing, launch
 
 GOALS = {
     "reconstruct": "Turn the capture into a textured prop, and import it with its cameras and clouds",
@@ -44,7 +46,7 @@ def run_goal(scene: bpy.types.Scene, goal: str) -> None:
     capture, out, settings = scene.plenoprop.request()
 
     def bring_in(done: Done) -> None:
-        show_job(out)
+        show_job(next(out / name for name in done.files if Path(name).name == files.REPORT).parent)
         bpy.context.scene.plenoprop.interrupted, job.remarks = False, []  # the verdict has them now
 
     scene.plenoprop.interrupted = True
@@ -53,12 +55,12 @@ def run_goal(scene: bpy.types.Scene, goal: str) -> None:
 
 def adopt(scene: bpy.types.Scene, folder: Path) -> None:
     """Fill in the panel as for a finished job, so that running it again changes only what is then changed."""
-    report, own = Folder(folder).report(), scene.plenoprop
-    own.capture, own.out = report["capture"], str(folder)
-    for name in (setting.name for setting in fields(Settings) if setting.name in report.get("settings", {})):
-        setattr(own, name, report["settings"][name])
-    if not Path(own.retopology).is_file():  # Bake onto Selected sends a passing copy
-        own.retopology = ""
+    result, own = open_result(folder), scene.plenoprop
+    with same_capture():
+        own.capture, own.out = str(result.capture()), str(result.job)
+    own.region_box, own.interrupted = None, False
+    for name, value in asdict(result.settings()).items():
+        setattr(own, name, value)
 
 
 class Reconstruct(Action):
@@ -145,9 +147,9 @@ class OpenReport(Action):
     bl_description = "Show the job's report in a web browser"
 
     def act(self, context: bpy.types.Context) -> None:
-        folder = job.out or needed_scan(context)[1]
-        if not (
-            page := next((path for name in (files.REFUSAL, files.PAGE) if (path := folder / name).is_file()), None)
-        ):
+        folder = job.out or folder_of(needed_scan(context))
+        newest_first = [result.path / files.PAGE for result in reversed(JobFolder(folder).results().values())]
+        pages = folder / files.REFUSAL, *newest_first, folder / files.PAGE
+        if not (page := next(filter(Path.is_file, pages), None)):
             raise Refusal(f"{folder} holds no report. Run its job again.")
         bpy.ops.wm.url_open(url=page.as_uri())

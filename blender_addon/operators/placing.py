@@ -5,13 +5,12 @@ from typing import ClassVar
 import bpy
 from mathutils import Vector
 
-from plenoprop.protocol import files
 from plenoprop.protocol.errors import Refusal
-from plenoprop.protocol.folder import Folder
 
 from ..importers import with_role
 from ..placing import placement
-from .base import Action, needed_scan
+from ..scans import needed_result, needed_scan
+from .base import Action
 from .jobs import run_goal
 
 MARGIN = 1.1
@@ -23,7 +22,7 @@ class AddRegion(Action):
     bl_options: ClassVar = {"UNDO"}
 
     def act(self, context: bpy.types.Context) -> None:
-        root, _ = needed_scan(context)
+        root = needed_scan(context)
         props, box = with_role(root, "prop"), bpy.data.objects.new(f"{root.name} region", None)
         reach = min((camera.location.length for camera in with_role(root, "camera")), default=2) / 3
         low, high = (
@@ -52,10 +51,11 @@ class ApplyPlacement(Action):
     )
 
     def act(self, context: bpy.types.Context) -> None:
-        (root, folder), own = needed_scan(context), context.scene.plenoprop
-        if own.request()[1] != folder:
+        root, own = needed_scan(context), context.scene.plenoprop
+        result = needed_result(root)
+        if own.folders()[1] != result.job:
             raise Refusal(f"The panel is set to another job than {root.name}'s. Import its folder first.")
         context.view_layer.update()
         for name, value in placement(root).items():
             setattr(own, name, value)
-        run_goal(context.scene, "reconstruct" if files.PROP in Folder(folder).report().get("files", []) else "poses")
+        run_goal(context.scene, result.goal)

@@ -8,16 +8,19 @@ from typing import Any, ClassVar
 import bpy
 from mathutils import Matrix
 
+from plenoprop.jobfolder import files
+from plenoprop.jobfolder.folder import JobFolder
 from plenoprop.protocol.errors import Refusal
 from plenoprop.protocol.events import Done
 from plenoprop.protocol.settings import RenderSettings
 
 from ..importers import ledger, with_role
 from ..importers.cameras import is_photo_camera, look_through, make_camera
-from ..properties import resolved
+from ..paths import resolved
 from ..running import Sequel
+from ..scans import needed_result, needed_scan
 from ..widgets import first_viewport
-from .base import Action, Choosing, launch, needed_scan
+from .base import Action, Choosing, launch
 
 VIEW_PIXELS, VIEW_ROLE = 900, "field view"
 
@@ -45,7 +48,10 @@ def frame_of(projection: Matrix, scan_from_camera: Matrix, width: int, height: i
     }
 
 
-def render_field(folder: Path, frames: list[dict[str, Any]], target: Path, sequel: Sequel) -> None:
+def render_field(root: bpy.types.Object, frames: list[dict[str, Any]], target: Path, sequel: Sequel) -> None:
+    """The newest field of the scan's job."""
+    result = needed_result(root)
+    folder = JobFolder(result.job).results().get(files.NEWER["train"], result).path
     (views := Path(tempfile.mkdtemp(dir=bpy.app.tempdir), "views.json")).write_text(json.dumps({"frames": frames}))
     launch(
         "render", folder, target, RenderSettings(views=str(views), device=bpy.context.scene.plenoprop.device), sequel
@@ -60,7 +66,7 @@ class LookThrough(Action):
     step: bpy.props.IntProperty(name="Step", description="How many photos to go on by", options={"SKIP_SAVE"})
 
     def act(self, context: bpy.types.Context) -> None:
-        cameras, scene = with_role(needed_scan(context)[0], "camera"), context.scene
+        cameras, scene = with_role(needed_scan(context), "camera"), context.scene
         start = context.active_object if is_photo_camera(context.active_object) and not self.step else scene.camera
         if cameras:
             look_through(scene, cameras[((cameras.index(start) if start in cameras else 0) + self.step) % len(cameras)])
@@ -72,7 +78,7 @@ class ViewField(Action):
     bl_description = "Render the trained field from this view, and show it through a camera there"
 
     def act(self, context: bpy.types.Context) -> None:
-        (root, folder), region = needed_scan(context), next(own for own in context.area.regions if own.type == "WINDOW")
+        root, region = needed_scan(context), next(own for own in context.area.regions if own.type == "WINDOW")
         view, shrink, name = (
             context.space_data.region_3d,
             min(1, VIEW_PIXELS / max(region.width, region.height)),
@@ -99,7 +105,7 @@ class ViewField(Action):
             ledger.stamp([camera])
             enter_camera_view(camera)
 
-        render_field(folder, [frame], target, show)
+        render_field(root, [frame], target, show)
 
 
 class RenderField(Choosing):
@@ -111,7 +117,7 @@ class RenderField(Choosing):
     )
 
     def act(self, context: bpy.types.Context) -> None:
-        (root, folder), scene, frames = needed_scan(context), context.scene, []
+        root, scene, frames = needed_scan(context), context.scene, []
         if not scene.camera:
             raise Refusal("The scene has no camera. Add one, and animate it.")
         render, now = scene.render, scene.frame_current
@@ -130,4 +136,4 @@ class RenderField(Choosing):
                 )
         finally:
             scene.frame_set(now)
-        render_field(folder, frames, resolved(self.filepath), lambda done: None)
+        render_field(root, frames, resolved(self.filepath), lambda done: None)

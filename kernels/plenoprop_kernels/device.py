@@ -28,6 +28,10 @@ class Device(ABC):
         """Memory laid out for large tables that are read at random."""
 
     @abstractmethod
+    def free_memory(self) -> int:
+        """The bytes that new tensors could take."""
+
+    @abstractmethod
     def array(self, tensor: Tensor) -> Any:
         """The tensor's memory, as the compiler's kind of array."""
 

@@ -20,8 +20,8 @@ from plenoprop.capture.model import Shot
 from plenoprop.capture.photos import decode
 from plenoprop.capture.read import read_capture
 from plenoprop.geometry import Array, transform, unit
+from plenoprop.jobfolder.folder import open_result
 from plenoprop.pictures import psnr
-from plenoprop.pipeline.folder import JobFolder
 from plenoprop.pipeline.jobs import unheard
 from plenoprop.pipeline.records import pack_solve, unpack_fields, unpack_solve
 from plenoprop.pipeline.sources import open_source
@@ -40,17 +40,21 @@ WITHHELD, ON_PROP = 10, 0.05  # one point in so many; and how near the surface, 
 HEAVY = 2_000_000
 
 
+def stage_arrays(job: Path, stage: str) -> dict[str, Array]:
+    with np.load(job / "stages" / f"{stage}.npz") as stored:
+        return dict(stored)
+
+
 def withhold_points(job: Path) -> Array:
     """Take some well-seen sparse points out of a job's poses, before it trains."""
-    folder = JobFolder(job)
-    arrays, facts = folder.recall("poses") or ({}, {})
+    arrays = stage_arrays(job, "poses")
     solve = unpack_solve(arrays)
     tracks = np.bincount(np.concatenate(list(solve.sightings.values())), minlength=len(solve.points))
     kept = (np.arange(len(tracks)) % WITHHELD > 0) | (tracks < 3)
     marks = {name: solve.marks[name][kept[seen]] for name, seen in solve.sightings.items()}
     sightings = {name: (kept.cumsum() - 1)[seen[kept[seen]]] for name, seen in solve.sightings.items()}
     rest = replace(solve, points=solve.points[kept], colours=solve.colours[kept], sightings=sightings, marks=marks)
-    folder.store("poses", str(arrays["key"]), pack_solve(rest), facts)
+    np.savez(job / "stages" / "poses.npz", allow_pickle=False, **arrays | pack_solve(rest))
     return solve.points[~kept]
 
 
@@ -91,12 +95,11 @@ def write_sheet(bench: Bench) -> None:
     """clay.png: each full surface from four sides, and then its asset from two."""
     rows = []
     for job in (bench.out / name for name in (*REAL, *SCENES, "urn-draft", "urn-standard", "urn-plain-standard")):
-        if (stored := JobFolder(job).recall("asset")) and (surface := JobFolder(job).recall("surface")):
-            own, full = unpack_fields(Asset, stored[0]), unpack_fields(Surface, surface[0])
-            frame, eye = (
-                np.array(JobFolder(job).report()["world_from_solve"]),
-                np.load(job / "stages" / "poses.npz")["poses"][0, :3, 3],
-            )
+        if (job / "stages" / "asset.npz").exists():
+            own = unpack_fields(Asset, stage_arrays(job, "asset"))
+            full = unpack_fields(Surface, stage_arrays(job, "surface"))
+            frame = np.array(open_result(job).report["world_from_solve"])
+            eye = stage_arrays(job, "poses")["poses"][0, :3, 3]
             cameras, caster = round_about(full.vertices, frame, eye), Caster(full.vertices, full.faces)
             normals, viewer = vertex_normals(full.vertices, full.faces), Viewer(own, own.base_colour)
             sights = [
@@ -116,16 +119,16 @@ def asset(bench: Bench, name: str) -> Figures:
     source, score, report = (
         open_source(job, device, 1, unheard),
         bench.score(job.name, bench.captures / "urn", "prop.glb"),
-        JobFolder(job).report(),
+        open_result(job).report,
     )
-    own = unpack_fields(Asset, dict(np.load(job / "stages" / "asset.npz")))
+    own = unpack_fields(Asset, stage_arrays(job, "asset"))
     viewer, caster, at_vertices = (
         Viewer(own, own.base_colour),
         Caster(own.vertices, own.faces),
         source.field.colours_at(own.vertices, own.normals),
     )
     scores = []
-    for photo in (photo for photo in read_capture(Path(report["capture"])).photos if photo.name in source.held_out):
+    for photo in (photo for photo in read_capture(open_result(job).capture()).photos if photo.name in source.held_out):
         hits, sight = caster.look(source.cameras[photo.name]), viewer.look(source.cameras[photo.name])
         at_pixels, wanted = (
             source.field.colours_at(hits.blend(own.vertices), unit(hits.blend(own.normals))),

@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib import pyplot, ticker
 
-from plenoprop.protocol.files import STAGE_NAMES
+from plenoprop.jobfolder.stages import STAGE_NAMES
 
 FIELDS = {
     "lego-half": ("lego, draft, in half the study's time", "30 dB"),

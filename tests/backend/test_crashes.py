@@ -50,11 +50,11 @@ def test_mangled_pose_files_are_read_or_refused(tiny_set, tmp_path):
 
 def assert_nothing_is_corrupt(folder):
     for file in folder.rglob("[!.]*"):
-        if "/stages/public/" not in file.as_posix() and file.suffix == ".json":
+        if "/.staging/" not in file.as_posix() and file.suffix == ".json":
             json.loads(file.read_bytes())
         elif file.suffix == ".npz":
             assert zipfile.ZipFile(file).testzip() is None
-        elif file.name == "prop.glb" and "/stages/" not in file.as_posix():
+        elif file.name == "prop.glb" and "/.staging/" not in file.as_posix():
             prop = trimesh.load_mesh(file)
             assert trimesh.Trimesh(prop.vertices, prop.faces).is_watertight
             assert len(prop.faces) == TINY["triangles"]

@@ -144,4 +144,4 @@ def test_training_resumes_from_its_checkpoint(posed_set, tmp_path, monkeypatch):
     assert torch.cuda.is_available() or field["steps"] == pytest.approx(800, abs=5)
     assert min(field["held_out_psnr"].values()) > 25
     assert not (tmp_path / "stages" / "training.npz").exists()
-    assert json.loads((tmp_path / "job.json").read_text())["plenoprop_format"] == 1
+    assert json.loads((tmp_path / "job.json").read_text())["plenoprop_format"] == 2

@@ -5,12 +5,8 @@ import pytest
 
 import plenoprop
 from plenoprop import Refusal, Settings
-from plenoprop.pipeline.folder import JobFolder
-from programs import TINY, snapshot
-
-
-def reused(report):
-    return [stage for stage, facts in report["stages"].items() if facts["reused"]]
+from plenoprop.jobfolder.folder import JobFolder
+from programs import TINY, reused, snapshot
 
 
 def test_only_what_a_setting_changes_runs_again(job, job_copy, photos):
@@ -33,16 +29,6 @@ def test_a_changed_mask_runs_everything_again(tiny_set, tmp_path):
     assert reused(plenoprop.solve_poses(tiny_set, tmp_path / "out", settings)) == []
 
 
-def test_a_file_that_the_user_added_is_neither_replaced_nor_removed(tiny_set, tiny_copy):
-    (tiny_copy / "export").mkdir()
-    (tiny_copy / "export" / "prop.obj").write_text("mine")
-    with pytest.raises(Refusal, match=r"prop\.obj that Plenoprop did not make"):
-        plenoprop.reconstruct(tiny_set, tiny_copy, Settings(**TINY, formats="obj"))
-    plenoprop.reconstruct(tiny_set, tiny_copy, Settings(**TINY, formats="stl"))
-    plenoprop.reconstruct(tiny_set, tiny_copy, Settings(**TINY))
-    assert [path.read_text() for path in (tiny_copy / "export").iterdir()] == ["mine"]
-
-
 def test_a_damaged_stage_runs_again(job, job_copy, photos):
     stored = job_copy / "stages" / "asset.npz"
     stored.write_bytes(stored.read_bytes()[:5000])
@@ -58,17 +44,6 @@ def test_posing_again_keeps_a_prop_that_still_fits(job, job_copy, photos):
     report = plenoprop.solve_poses(photos.folder, job_copy)
     assert report["world_from_solve"] == json.loads((job.out / "report.json").read_text())["world_from_solve"]
     assert (job_copy / "prop.glb").read_bytes() == (job.out / "prop.glb").read_bytes()
-
-
-def test_other_photos_leave_nothing_stale(job_copy, photos, tmp_path):
-    changed = shutil.copytree(photos.folder, tmp_path / "changed")
-    shutil.copy(changed / "04.jpg", changed / "05.jpg")
-    report = plenoprop.solve_poses(changed, job_copy)
-    assert reused(report) == []
-    assert report["rejected_photos"] == {"05.jpg": "it is a copy of 04.jpg"}
-    assert not (job_copy / "prop.glb").exists()
-    with pytest.raises(Refusal, match="no trained field"):
-        plenoprop.render_views(job_copy, tmp_path / "views")
 
 
 def test_a_time_budget_sets_the_steps(posed_set, tmp_path):

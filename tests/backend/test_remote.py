@@ -8,15 +8,19 @@ from contextlib import contextmanager
 import pytest
 import trimesh
 import zmq
+from PIL import Image, ImageFilter
 
+import synthetic
+from plenoprop.capture.read import read_capture
 from plenoprop import Refusal, Settings
+from plenoprop.jobfolder.files import JOB_FORMAT
 from plenoprop.protocol import messages
 from plenoprop.protocol.client import Client
-from plenoprop.protocol.events import Done, Failed, Progress, Refused
+from plenoprop.protocol.events import Caution, Done, Failed, Progress, Refused, Topic
 from plenoprop.protocol.messages import PIECE, Ticket
 from plenoprop.protocol.transfer import checksum
 from plenoprop.server.keys import new_pair
-from programs import TINY, cameras_in, options, plenoprop, snapshot, until
+from programs import TINY, cameras_in, leaks, options, plenoprop, snapshot, until
 from servers import Served, Wire, hear
 
 
@@ -32,10 +36,59 @@ def test_a_capture_goes_up_and_its_results_come_down(server, tiny_set, tmp_path)
     words = "reconstruct", capture, "-o", tmp_path / "out", "--server", tmp_path / "line", *options(TINY)
     plenoprop(*words)
     assert len(trimesh.load_mesh(tmp_path / "out" / "prop.glb").faces) == 1000
-    assert json.loads((tmp_path / "out" / "report.json").read_text())["capture"] == str(capture)
+    assert json.loads((tmp_path / "out" / "report.json").read_text())["capture"] == "../mon café"
     assert cameras_in(tmp_path / "out")
     assert not any(bytes(server.state) in file.read_bytes() for file in (tmp_path / "out").rglob("*") if file.is_file())
     assert plenoprop(*words).stderr.count("unchanged") == 5
+
+
+def run_remotely(server, capture, out, goal, **settings):
+    with Client(server.paired) as client:
+        client.submit(capture, out, Settings(**settings), goal)
+        heard = hear(client)
+    assert isinstance(heard[-1], Done), heard[-1]
+    return heard
+
+
+def test_photos_with_any_name_are_sent_or_named(server, photos, tmp_path):
+    capture = shutil.copytree(photos.folder, tmp_path / "at 10:41")
+    names = {"01.jpg": "01 at 10.41\u202fAM.jpg", "02.jpg": "02\u3000b.jpg", "03.jpg": "03 10:41.jpg"}
+    for name, awkward in (names | {"04.jpg": "04\tb.jpg"}).items():
+        (capture / name).rename(capture / awkward)
+    (capture / "notes 10:41.txt").write_text("a stray")
+    (capture / "more\nnotes.txt").write_text("another")
+    run_remotely(server, capture, tmp_path / "out", "poses", formats="undistorted,colmap")
+    report = json.loads((tmp_path / "out" / "report.json").read_text())
+    assert set(names.values()) <= cameras_in(tmp_path / "out").keys()
+    assert report["rejected_photos"] == {"04\tb.jpg": "the server cannot store a file of that name"}
+    assert (report["name"], report["colmap_image_path"]) == ("at 10:41", "../at 10:41")
+    assert leaks(tmp_path / "out", tmp_path, server.state) == []
+
+
+def test_a_remote_job_keeps_painted_maps_and_a_finished_prop(server, tiny_set, tmp_path):
+    capture, out = shutil.copytree(tiny_set, tmp_path / "set"), tmp_path / "out"
+    run_remotely(server, capture, out, "reconstruct", **TINY, formats="png")
+    (out / "export" / "prop_base_colour.png").write_text("painted")
+    heard = run_remotely(server, capture, out, "reconstruct", **TINY, formats="png", size=0.3)
+    assert (out / "export" / "prop_base_colour.yours.png").read_text() == "painted"
+    assert [event.topic for event in heard if isinstance(event, Caution)].count(Topic.KEPT_FILES) == 1
+    prop = (out / "prop.glb").read_bytes()
+    assert "prop.glb" in run_remotely(server, capture, out, "poses")[-1].files
+    (capture / "train" / "r_0.png").unlink()
+    assert "newer-poses/transforms.json" in run_remotely(server, capture, out, "poses")[-1].files
+    assert (out / "prop.glb").read_bytes() == prop
+    assert len(cameras_in(out / "newer-poses")) == 17
+
+
+def test_a_retouched_mask_reaches_the_server(server, tmp_path):
+    synthetic.turntable(tmp_path / "photos", plain=False)
+    run_remotely(server, tmp_path / "photos", out := tmp_path / "out", "poses")
+    mask = read_capture(out).photos[0].mask
+    Image.open(mask).convert("L").filter(ImageFilter.MaxFilter(5)).save(mask)
+    retouched = mask.read_bytes()
+    run_remotely(server, tmp_path / "photos", out, "poses")
+    assert read_capture(out).photos[0].mask.read_bytes() == mask.read_bytes() == retouched
+    assert not json.loads((out / "report.json").read_text())["stages"]["poses"]["reused"]
 
 
 def test_an_upload_resumes_and_a_damaged_piece_is_not_kept(server):
@@ -113,13 +166,13 @@ def test_a_revoked_key_stops_working(tmp_path):
 
 
 @contextmanager
-def mock_server(listing):
+def mock_server(listing, job_format=JOB_FORMAT):
     """It says that every job is done, with these results."""
     (public, secret), stop = new_pair(), threading.Event()
     answers = {
         "put": {"whole": True},
         "submit": {"job": "a"},
-        "results": {"replaces": True},
+        "results": {"replaces": True, "job_format": job_format},
         "get": {"checksum": checksum(b"a")},
     }
     answers["status"] = {"state": "ended", "events": [messages.pack_event(Done("", []))], "latest": [], "shown": 0}
@@ -151,5 +204,12 @@ def mock_server(listing):
 def test_a_server_writes_only_whole_results_inside_the_output_folder(tiny_set, tmp_path, name):
     with mock_server({name: [1, checksum(b"b" if name == "prop.glb" else b"a")]}) as ticket, Client(ticket) as client:
         client.submit(tiny_set, tmp_path / "out", Settings())
-        assert isinstance(hear(client)[-1], Failed | Refused)
+        assert isinstance(hear(client)[-1], Failed)
     assert {path.name for path in snapshot(tmp_path) if path.is_file()} == {"job.json", "lock", "upload.json"}
+
+
+def test_a_server_of_an_older_release_is_refused_before_any_upload(tiny_set, tmp_path):
+    with mock_server({}, job_format=None) as ticket, Client(ticket) as client:
+        client.submit(tiny_set, tmp_path / "out", Settings())
+        (ending,) = hear(client)
+    assert "the same release" in ending.text

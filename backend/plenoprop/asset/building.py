@@ -11,6 +11,7 @@ from ..capture.model import Shot
 from ..geometry import Array, frame_at, scale_of, spread_out, transform
 from ..pictures import as_bytes
 from ..progress import Meter
+from ..protocol.events import Topic
 from ..surface.extraction import Surface
 from ..surface.meshing import pieces_of, vertex_normals
 from .baking import bake
@@ -52,7 +53,8 @@ def spread_shots(shots: list[Shot], count: int) -> list[Shot]:
 def light_mesh(vertices: Array, faces: Array, order: Order, meter: Meter) -> Mesh:
     meter.part(0, 0.4, "decimating")
     if len(faces) < 0.98 * order.triangles:
-        meter.caution(f"The full surface has only {len(faces):,} triangles, which is under the budget. All are kept.")
+        text = f"The full surface has only {len(faces):,} triangles, which is under the budget. All are kept."
+        meter.caution(Topic.TRIANGLE_BUDGET, text)
     vertices, faces = simplify(vertices, faces, order.triangles)
     meter.part(0.4, 1, "unwrapping")
     sources, charted, uvs = unwrap(vertices, faces, order.size)

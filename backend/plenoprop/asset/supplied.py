@@ -10,8 +10,8 @@ import trimesh
 from scipy.spatial import KDTree
 
 from ..geometry import GLTF_FROM_WORLD, Array, transform
+from ..jobfolder.storage import digest
 from ..protocol.errors import Refusal
-from ..protocol.storage import digest
 from .mesh import Mesh, uv_areas, with_tangents
 from .texels import CAGE
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..geometry import Array, Camera
-from ..protocol.storage import digest
+from ..jobfolder.storage import digest
 
 if TYPE_CHECKING:  # the solver's process needs a Solve, and no decoders
     from .photos import Photo

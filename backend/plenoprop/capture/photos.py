@@ -16,8 +16,8 @@ import pillow_heif
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from ..geometry import Array, fit_within
+from ..jobfolder.storage import digest, replacing
 from ..protocol.errors import Refusal
-from ..protocol.storage import digest, replacing
 from .raw import RAW_SUFFIXES, develop, raw_header
 
 Item = TypeVar("Item")

@@ -1,6 +1,5 @@
 """From the files of a capture to the photos that the later stages use. What it makes goes into a cache folder."""
 
-import shutil
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,8 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from ..geometry import Array
+from ..jobfolder import derived
+from ..jobfolder.files import FRAMES, MASKS, PREVIEWS
+from ..jobfolder.ownership import listing
 from ..progress import Meter
-from ..protocol.storage import key_of, made_once
 from .model import Capture
 from .photos import JPEG_SUFFIXES, PREVIEW_PIXELS, Photo, in_threads, inspect
 from .read import apply_masks, check_count
@@ -17,8 +18,6 @@ from .screening import THUMBNAIL, blurred, glance
 from .stillness import has_still_background
 from .turntable import mask_name, save_masks
 from .video import save_frames, share_out
-
-FRAMES, PREVIEWS, MASKS = "frames", "previews", "masks"
 
 
 def with_frames(capture: Capture, masks: str, cache: Path, meter: Meter) -> Capture:
@@ -28,7 +27,7 @@ def with_frames(capture: Capture, masks: str, cache: Path, meter: Meter) -> Capt
     photos, count = list(capture.photos), len(capture.videos)
     for number, (video, wanted) in enumerate(zip(capture.videos, share_out(capture.videos), strict=True)):
         fill = partial(save_frames, video, wanted, meter=meter.part(number / count, (number + 1) / count, video.name))
-        folder = made_once(cache / FRAMES / key_of(video.digest, video.path.stem, wanted)[:16], fill)
+        folder = derived.completed(cache / FRAMES / derived.set_name(video.digest, video.path.stem, wanted), fill)
         frames = sorted(folder.glob("[!.]*.jpg"))
         photos += [replace(inspect(f"{video.name}/{file.name}", file), maker=video.name) for file in frames]
     capture = replace(capture, photos=photos, videos=[])
@@ -66,17 +65,29 @@ def needs_masks(capture: Capture, thumbnails: Array) -> bool:
 
 
 def with_made_masks(capture: Capture, thumbnails: Array, cache: Path, meter: Meter) -> Capture:
-    """Masks that are already there are kept as they are, so they can be retouched."""
-    key = key_of([mask_name(photo) for photo in capture.photos])
-    folder = made_once(cache / MASKS / key[:16], partial(save_masks, capture.photos, thumbnails, meter=meter))
+    """They are made from how the photos differ, so each set of photos has its own."""
+    names = [mask_name(photo) for photo in capture.photos]
+    fill = partial(save_masks, capture.photos, thumbnails, meter=meter)
+    folder = derived.completed(cache / MASKS / derived.set_name(names), fill, names)
     photos = [replace(photo, mask=folder / mask_name(photo), rough_mask=True) for photo in capture.photos]
     return replace(capture, photos=photos)
+
+
+def with_retouched_masks(capture: Capture, meter: Meter) -> Capture:
+    """A retouched mask stays with its photo, whatever becomes of the other photos."""
+    made = {photo.name: photo.mask for photo in capture.photos if photo.mask}
+    folder = next(iter(made.values())).parent
+    latest = derived.retouched(folder.parent, folder)
+    masks = {name: latest.get(mask.name, mask) for name, mask in made.items()}
+    if carried := [f"{mask.parent.name}/{mask.name}" for mask in masks.values() if mask.parent != folder]:
+        meter.note(f"Masks that you may have retouched are kept on, in stages/{MASKS}: {listing(carried)}.")
+    return replace(capture, photos=[replace(photo, mask=masks[photo.name]) for photo in capture.photos])
 
 
 def clear_unused(capture: Capture, cache: Path) -> None:
     """Frames and previews of files that have left the capture."""
     used = {path for photo in capture.photos for path in (photo.path.parent, photo.preview)}
     for folder in set((cache / FRAMES).glob("*/")) - used:
-        shutil.rmtree(folder)
+        derived.clear(folder)
     for file in set((cache / PREVIEWS).glob("*")) - used:
         file.unlink()

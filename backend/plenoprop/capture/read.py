@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import median
 
 from .. import isolation
+from ..jobfolder.files import VIDEO_SUFFIXES
 from ..protocol.errors import JobError, Refusal
-from ..protocol.files import VIDEO_SUFFIXES
 from .model import Capture, Solve
 from .photos import SUFFIXES, Photo, in_threads
 from .raw import RAW_SUFFIXES

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from ..geometry import Array, Camera
-from ..protocol import files
+from ..jobfolder import files
 from ..protocol.errors import Refusal
 from .photos import DECODING_ERRORS, SUFFIXES, Photo, inspect
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..geometry import OPENGL_FROM_OPENCV, Array, Camera, Lens
+from ..jobfolder import places
 from ..protocol.errors import Refusal
 from .model import Capture, Solve
 from .photos import MOST_PIXELS, SUFFIXES, Photo, in_threads
@@ -35,7 +36,7 @@ class Frame:
         written = self.values.get(key)
         if not isinstance(written, str) or not written.strip("./\\") or "\0" in written or len(written) > LONGEST_PATH:
             raise Refusal(f"{self.where}: {key} must name a file.")
-        return Path(os.path.normpath(self.file.parent / written.replace("\\", "/")))
+        return places.resolved(written.replace("\\", "/"), self.file.parent)
 
     def path(self, key: str) -> Path:
         path, endings = self.spelt(key), ("", *SUFFIXES, *map(str.upper, SUFFIXES))

@@ -11,9 +11,9 @@ import numpy as np
 from PIL import Image
 
 from ..geometry import Array, fit_within
+from ..jobfolder.storage import digest
 from ..progress import Meter
 from ..protocol.errors import Refusal
-from ..protocol.storage import digest
 from . import hdr
 from .photos import MOST_PIXELS, in_threads
 from .screening import sharpness

@@ -6,6 +6,7 @@ import signal
 import sys
 from pathlib import Path
 
+from ..jobfolder.result import names_of
 from ..pipeline import jobs
 from ..protocol.errors import JobError, Refusal, explained
 from ..protocol.events import Done, Ending, Listener, Refused
@@ -90,7 +91,7 @@ def run_goal(arguments: argparse.Namespace) -> None:
         if arguments.server:
             written = run_remotely(arguments, settings, listener)
         else:
-            written = jobs.run_job(arguments.command, arguments.capture, arguments.out, settings, listener)["files"]
+            written = names_of(jobs.run_job(arguments.command, arguments.capture, arguments.out, settings, listener))
     print(f"Wrote {', '.join(dict.fromkeys(name.partition('/')[0] for name in written))} to {arguments.out}")
 
 

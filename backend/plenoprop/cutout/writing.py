@@ -8,7 +8,7 @@ import trimesh
 from PIL import Image
 
 from ..geometry import Array, transform
-from ..protocol.storage import replacing
+from ..jobfolder.outputs import Outputs
 from .sheets import Sheet
 
 KINDS = (".glb", ".obj")
@@ -32,7 +32,7 @@ def companions(path: Path) -> list[Path]:
     )
 
 
-def write_sheets(path: Path, sheets: list[Sheet], picture: Array, file_from_map: Array) -> None:
+def write_sheets(outputs: Outputs, path: Path, sheets: list[Sheet], picture: Array, file_from_map: Array) -> None:
     texture, scene, is_obj = Image.fromarray(picture).convert("RGB"), trimesh.Scene(), path.suffix.lower() == ".obj"
     texture.format, texture.encoderinfo = "JPEG", QUALITY
     material = PhotoMaterial(
@@ -48,14 +48,14 @@ def write_sheets(path: Path, sheets: list[Sheet], picture: Array, file_from_map:
         scene.add_geometry(mesh, node_name=name, geom_name=name)
     if is_obj:
         library, photo = companions(path)
-        with replacing(photo) as stream:
-            texture.save(stream, "JPEG")
-        with replacing(library) as stream:
-            stream.write(f"newmtl cutout\nKd 1 1 1\nKs 0 0 0\nmap_Kd {photo.name}\n".encode())
+        with outputs.writing(photo) as file:
+            texture.save(file, "JPEG")
+        with outputs.writing(library) as file:
+            file.write_bytes(f"newmtl cutout\nKd 1 1 1\nKs 0 0 0\nmap_Kd {photo.name}\n".encode())
         for mesh in scene.geometry.values():
             mesh.visual.material = trimesh.visual.material.SimpleMaterial(name="cutout")
         data = trimesh.exchange.obj.export_obj(scene, False, mtl_name=library.name, header=None).encode()
     else:
         data = trimesh.exchange.gltf.export_glb(scene, include_normals=False)
-    with replacing(path) as stream:
-        stream.write(data)
+    with outputs.writing(path) as file:
+        file.write_bytes(data)

@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass
 
-import psutil
-import torch
-
 from plenoprop_kernels.device import Device
 from plenoprop_kernels.layout import Voxel
 
@@ -23,19 +20,29 @@ MOST_POINTS = 2e9  # what a 32-bit index reaches
 
 @dataclass
 class Budget:
-    spare: float  # bytes
+    total: float  # bytes
+    spare: float  # of those, what is left for photos, voxels and cells
 
     @classmethod
     def of(cls, device: Device, gigabytes: float) -> "Budget":
-        kind = device.torch.type
-        free = psutil.virtual_memory().available if kind == "cpu" else torch.cuda.mem_get_info()[0]
-        total, least = gigabytes * GIGABYTE or FREE_SHARE * free, RESERVE[kind] + LEAST_SPARE
+        total = gigabytes * GIGABYTE or FREE_SHARE * device.free_memory()
+        least = RESERVE[device.torch.type] + LEAST_SPARE
         if total < least:
             raise Refusal(
                 f"Training needs {least / GIGABYTE:.2f} GB of memory or more, and may use {total / GIGABYTE:.2f}. "
                 "Raise the memory setting, or close other programs."
             )
-        return cls(total - RESERVE[kind])
+        return cls(total, total - RESERVE[device.torch.type])
+
+    @classmethod
+    def beside_field(cls, device: Device, gigabytes: float) -> "Budget":
+        """For a stage after training, which is not refused: it needs less, and the work so far would be wasted."""
+        total = gigabytes * GIGABYTE or FREE_SHARE * device.free_memory()
+        return cls(total, max(total - RESERVE[device.torch.type], LEAST_SPARE))
+
+    def as_limit(self) -> dict[str, float]:
+        """The fact by which a result says that more memory would make it finer."""
+        return {"memory_limit": round(self.total / GIGABYTE, 3)}
 
     def photo_size(self, photos: list[Photo], longest: int) -> int:
         """The longest side at which the photos fit in their share."""

@@ -13,6 +13,7 @@ from plenoprop_kernels.sparse import dilate, make_grid
 from ..geometry import Array, frame_at
 from ..progress import Meter
 from ..protocol.errors import Refusal
+from ..protocol.events import Topic
 from .grid import regrid
 from .model import Field
 
@@ -46,7 +47,10 @@ def open_checkpoint(device: Device, path: Path, scene_scale: float, meter: Meter
     """svox2 trains on a data set's poses times `scene_scale`. The field is given back in the data set's own frame."""
     arrays = read_arrays(path)
     if "background_data" in arrays:
-        meter.caution(f"{path.name} has background layers, which are not read. Its foreground is rendered alone.")
+        meter.caution(
+            Topic.SKIPPED_INPUT,
+            f"{path.name} has background layers, which are not read. Its foreground is rendered alone.",
+        )
     radius, centre = np.broadcast_to(arrays.get("radius", 1.0), 3).astype(float), arrays.get("center", np.zeros(3))
     links = torch.from_numpy(arrays["links"]).to(device.torch)
     occupied, spacing = links >= 0, 2 * radius / links.shape

@@ -19,7 +19,7 @@ from ..geometry import Array, fit_within
 from ..pictures import as_bytes, as_jpeg_text, psnr
 from ..progress import Meter
 from ..protocol.errors import Refusal
-from ..protocol.events import Preview
+from ..protocol.events import Preview, Topic
 from ..protocol.settings import Settings
 from .budget import Budget
 from .checkpoint import pack_field, unpack_field
@@ -72,7 +72,8 @@ class Trainer:
         self.budget = Budget.of(device, settings.memory)
         self.longest = self.budget.photo_size(photos, schedule.longest)
         self.photo_bytes = self.budget.photo_bytes(photos, self.longest)
-        if self.longest < min(schedule.longest, max(max(photo.size) for photo in photos)):
+        self.shrunk = self.longest < min(schedule.longest, max(max(photo.size) for photo in photos))
+        if self.shrunk:
             meter.note(f"To fit the memory, the photos are shrunk to {self.longest} pixels for training.")
         most_rays = max(phase.rays for phase in self.phases)
         self.lessons = Lessons(device, photos, solve, settings.scene, self.longest, most_rays, meter, focus)
@@ -113,6 +114,9 @@ class Trainer:
         self.curve = arrays["curve"].tolist()
         return True
 
+    def wanted_voxel(self, phase: Phase) -> float:
+        return float(max(2 / phase.across, self.lessons.scene.pixel))
+
     def refine(self, phase: Phase, meter: Meter) -> None:
         """Prune, and subdivide as far as the phase, a pixel's footprint and the memory allow."""
         field = self.field
@@ -123,7 +127,7 @@ class Trainer:
         if not len(needed):
             raise Refusal("Training found nothing that the photos agree on. Check their masks and poses.")
         del self.learning
-        outline, wanted = Outline.round(field.grid, needed), max(2 / phase.across, self.lessons.scene.pixel)
+        outline, wanted = Outline.round(field.grid, needed), self.wanted_voxel(phase)
         affordable = float(field.grid.voxel) * self.budget.finest_ratio(*outline.sizes(), self.photo_bytes)
         if affordable > wanted and phase is self.phases[-1]:
             meter.note(f"To fit the memory, the field is {2 / affordable:.0f} voxels across and not {2 / wanted:.0f}.")
@@ -177,7 +181,7 @@ class Trainer:
     def train(
         self,
         meter: Meter,
-        save: Callable[[dict[str, Array]], None] = lambda checkpoint: None,
+        save: Callable[[dict[str, Array]], object] = lambda checkpoint: None,
         wishes: Container[str] = (),
     ) -> dict[str, Any]:
         """Run the rest of the schedule, and `save` a checkpoint now and then. Returns facts for the report.
@@ -215,9 +219,12 @@ class Trainer:
             del step  # it holds the grid that refining frees
             at.phase, at.done = at.phase + 1, 0.0
         if stopped:
-            meter.caution("Training was stopped early. To train afresh, change the quality or the seconds.")
+            meter.caution(
+                Topic.STOPPED_EARLY, "Training was stopped early. To train afresh, change the quality or the seconds."
+            )
         self.field.gains = dict(zip(self.lessons.names, self.lessons.lottery.gains.tolist(), strict=True))
-        return {
+        coarser = at.phase > 1 and float(self.field.grid.voxel) > 1.001 * self.wanted_voxel(self.phases[at.phase - 1])
+        return (self.budget.as_limit() if self.shrunk or coarser else {}) | {
             "scene": self.lessons.scene.kind,
             "voxels": len(self.field.places) - 1,
             "steps": at.steps,

@@ -9,18 +9,18 @@ import tomllib
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from .. import isolation
 from ..devices import CPU, variables_for
+from ..jobfolder.files import FRAMES, MASKS, prop_name
+from ..jobfolder.folder import Busy, JobFolder
+from ..jobfolder.stages import revisions
+from ..jobfolder.storage import key_of
 from ..protocol.errors import Refusal
-from ..protocol.files import prop_name
-from ..protocol.folder import Busy, Folder
 from ..protocol.messages import is_inner_name
 from ..protocol.settings import Settings
-from ..protocol.storage import key_of
 
 TRIES, LOCK_SECONDS = 3, 30  # after a worker is lost; and for its process to let go of the folder
 
@@ -90,18 +90,25 @@ def plan_tasks(sources: list[Path], out: Path, given: dict[str, Any]) -> list[Ta
 
 
 def signature(task: Task) -> str:
-    """Changes whenever a setting does, or a file that the job reads or wrote."""
-    folder, settings = Folder(task.out), task.settings
-    roots = {task.capture, folder.cache / "masks", *map(Path, folder.description().get("inputs", []))}
-    roots |= set(map(Path, settings.paths.values()))
-    roots |= {task.out / name for name in folder.report().get("files", [])}
+    """Changes whenever a setting does, a file that the job reads, or a stage's revision."""
+    folder, settings = JobFolder(task.out), task.settings
+    roots = {task.capture, folder.cache / MASKS, folder.cache / FRAMES, *map(Path, settings.paths.values())}
+    roots.update(result.origin.inputs(task.out) if (result := folder.result()) else [])
     found = {Path(parent, name) for root in roots for parent, _, names in os.walk(root) for name in names}
     marks = [
         (str(path), path.stat().st_size, path.stat().st_ctime_ns, path.stat().st_mtime_ns)
         for path in sorted(found | roots)
         if path.is_file()
     ]
-    return key_of(version("plenoprop"), asdict(settings), marks)
+    return key_of(revisions(), asdict(settings), marks)
+
+
+def is_finished(task: Task) -> bool:
+    """A file that the user has edited since is no reason to run it again."""
+    folder = JobFolder(task.out)
+    result = folder.result()
+    whole = result is not None and all((task.out / name).exists() for name in result.file_names)
+    return whole and folder.record().get("batch") == signature(task)
 
 
 def attempt(task: Task, variables: dict[str, str]) -> dict[str, Any]:
@@ -122,14 +129,15 @@ def attempt(task: Task, variables: dict[str, str]) -> dict[str, Any]:
 
 
 def run_task(task: Task, variables: dict[str, str]) -> Result:
-    began, folder = time.time(), Folder(task.out)
+    began, folder = time.time(), JobFolder(task.out)
     try:
-        if folder.is_finished() and folder.description().get("batch") == signature(task):
+        if is_finished(task):
             return Result(task, "skipped", 0, "It is finished already.")
         report = attempt(task, variables)
         # A photo that changed while the job ran must not pass for one that it used.
         if all(path.stat().st_ctime < began for path in (task.capture, *task.capture.rglob("*")) if path.exists()):
-            folder.note(batch=signature(task))
+            with contextlib.suppress(Busy), folder.locked():
+                folder.note(batch=signature(task))
     except Exception as error:  # whatever it is, the other captures go on
         return Result(task, "refused" if isinstance(error, Refusal) else "failed", time.time() - began, str(error))
     return Result(task, "done", time.time() - began, " ".join(report["cautions"][:1] or report["advice"][:1]))

@@ -4,8 +4,8 @@ import ipaddress
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
+from ..jobfolder.folder import JobFolder
 from ..protocol.errors import JobError, Refusal
-from ..protocol.folder import Folder
 from .batching import Result, Task, run_task
 
 RESOURCE = "GPU"
@@ -50,6 +50,6 @@ def run_on_cluster(tasks: list[Task], scheduler: str, authority: str, certificat
                 result = future.result()
             except Exception as error:  # its workers kept dying, or cannot import Plenoprop
                 result = Result(futures[future], "failed", 0, f"{type(error).__name__}: {error}")
-            if result.verdict == "done" and not Folder(result.task.out).is_finished():
+            if result.verdict == "done" and not JobFolder(result.task.out).result():
                 result = Result(result.task, "failed", result.seconds, "Its worker does not share this machine's disk.")
             yield result

@@ -12,12 +12,12 @@ from ..cutout.inputs import by_number, listing, read_map, read_masks, read_photo
 from ..cutout.sheets import make_cutouts
 from ..cutout.writing import KINDS, companions, write_sheets
 from ..geometry import GLTF_FROM_WORLD, OPENGL_FROM_OPENCV, Array, transform
+from ..jobfolder.folder import JobFolder, find_result
 from ..progress import Meter
-from ..protocol import files
 from ..protocol.errors import Refusal
-from ..protocol.events import Listener
-from ..protocol.folder import make_output
+from ..protocol.events import Listener, Topic
 from ..protocol.settings import CutoutSettings
+from .targets import open_outputs
 
 Lift = Callable[[Photo, int | None], tuple[Array | None, Array]]  # a frame's vertex map, and `file_from_map`
 
@@ -59,7 +59,7 @@ def choose_lift(settings: CutoutSettings, sequence: bool, listener: Listener) ->
     path = Path(settings.vertices).expanduser()
     if not settings.vertices:
         return lambda photo, number: (None, OPENGL_FROM_OPENCV)
-    if (path / files.JOB).is_file():
+    if find_result(path) or JobFolder(path).record():
         return lift_by_field(path, settings, listener)
     if path.is_dir() and not sequence:
         raise Refusal(f"{path} is a folder, and no job's. Give one vertex map for one image.")
@@ -73,6 +73,12 @@ def choose_lift(settings: CutoutSettings, sequence: bool, listener: Listener) ->
     return lift
 
 
+def files_read(path: Path) -> list[Path]:
+    """A file; or a folder's pictures and maps, with those of each frame's own folder. Others may go beside them."""
+    entries = listing(path) if path.is_dir() else [path]
+    return [file for entry in entries for file in (listing(entry) if entry.is_dir() else [entry]) if file.is_file()]
+
+
 def cut_out(image: Path, target: Path, settings: CutoutSettings, listener: Listener) -> list[Path]:
     """Returns the mesh files. A frame's is named by its number."""
     meter, masks, sequence = Meter(listener, "cutout"), Path(settings.masks).expanduser(), image.is_dir()
@@ -84,7 +90,9 @@ def cut_out(image: Path, target: Path, settings: CutoutSettings, listener: Liste
     frames: dict[int | None, Path] = dict(by_number(image, pictures).items()) if sequence else {None: image}
     numbered = by_number(masks, listing(masks)) if sequence and masks.is_dir() else None
     lift, written = choose_lift(settings, sequence, listener), []
-    make_output(target.parent, [])
+    given = [image, *(Path(path).expanduser() for path in settings.paths.values())]
+    outputs = open_outputs([file for path in given for file in files_read(path)], listener)
+    outputs.prepare(target)
 
     def cut_frame(number: int | None, photo: Photo) -> Path:
         own, skipped = read_masks(frame_of(numbered, number, "masks") if numbered else masks, photo)
@@ -94,19 +102,20 @@ def cut_out(image: Path, target: Path, settings: CutoutSettings, listener: Liste
             target.with_stem(f"{target.stem}_{number:04}") if sequence else target,
         )
         for name, reason in (skipped | cutouts.skipped).items():
-            meter.caution(f"{name}{f' in {photo.name}' * sequence} was skipped: {reason}.")
+            meter.caution(Topic.SKIPPED_INPUT, f"{name}{f' in {photo.name}' * sequence} was skipped: {reason}.")
         if not cutouts.sheets:
             raise Refusal(f"No mask of {photo.name} gives a mesh{'' if cutouts.skipped else ': they are empty'}.")
-        if photo.path in companions(path):
-            raise Refusal(f"Writing {path.name} would overwrite {photo.path}. Choose another name.")
-        write_sheets(path, cutouts.sheets, decode(photo), file_from_map)
+        for file in (path, *companions(path)):
+            outputs.prepare(file)
+        write_sheets(outputs, path, cutouts.sheets, decode(photo), file_from_map)
         return path
 
-    for number, file in meter.track(frames.items(), len(frames)):
-        try:
-            written.append(cut_frame(number, read_photo(file)))
-        except Refusal as refusal:
-            if not written and number == list(frames)[-1]:
-                raise
-            meter.caution(f"{file.name} was skipped. {refusal}")
+    with outputs:
+        for number, file in meter.track(frames.items(), len(frames)):
+            try:
+                written.append(cut_frame(number, read_photo(file)))
+            except Refusal as refusal:
+                if not written and number == list(frames)[-1]:
+                    raise
+                meter.caution(Topic.SKIPPED_INPUT, f"{file.name} was skipped. {refusal}")
     return written

@@ -10,8 +10,9 @@ from ..asset import formats
 from ..asset.building import Asset
 from ..asset.simplify import collision_hull, levels_of_detail
 from ..geometry import GLTF_FROM_WORLD, Array, transform
+from ..jobfolder import files
 from ..progress import Meter
-from ..protocol import files
+from ..protocol.events import Topic
 from ..protocol.settings import Settings
 from ..surface.extraction import Surface
 from .export import write_cloud
@@ -59,5 +60,5 @@ def write_prop(
     write_surface(folder, surface, world_from_solve)
     levels = write_asset(folder, asset, settings, world_from_solve)
     if len(levels) <= settings.lods:
-        meter.caution(f"The UV seams allow no level of detail under {levels[-1]:,} triangles.")
+        meter.caution(Topic.TRIANGLE_BUDGET, f"The UV seams allow no level of detail under {levels[-1]:,} triangles.")
     return {"levels_of_detail": levels, "size": np.ptp(transform(world_from_solve, surface.vertices), axis=0).tolist()}

@@ -8,7 +8,7 @@ from typing import Any
 import psutil
 
 from .. import isolation
-from ..devices import list_devices
+from ..devices import card_problem, list_devices
 from ..protocol.errors import JobError
 from ..protocol.events import Listener
 
@@ -38,7 +38,9 @@ def examine() -> dict[str, Any]:
         kind, device = isolation.call(f"{__name__}:try_device", listener=print)
     except JobError as error:
         problems.append(f"No device can be opened. {error}")
-    if kind == "cpu" and len(list_devices()) > 1:
+    if kind == "cpu" and (problem := card_problem()):
+        problems.append(problem)
+    elif kind == "cpu" and len(list_devices()) > 1:
         problems.append(f"There is an NVIDIA card, but jobs would run on {device}.")
     if memory < LEAST_MEMORY:
         problems.append(f"A draft needs about {LEAST_MEMORY / 1e9:.0f} GB of memory.")

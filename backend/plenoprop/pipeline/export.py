@@ -1,6 +1,7 @@
 """Writes the cameras and the clouds, in the world frame."""
 
 import os
+import posixpath
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -15,8 +16,8 @@ from ..capture.model import Capture, Solve, unique_labels
 from ..capture.photos import Photo, decode, in_threads
 from ..capture.scan import QUARTER_TURNS
 from ..geometry import OPENGL_FROM_OPENCV, Array, Lens, transform
-from ..protocol import files
-from ..protocol.storage import write_json
+from ..jobfolder import files, places
+from ..jobfolder.storage import write_json
 
 UNDISTORTED_PIXELS = 2048
 PLY_HEADER = (
@@ -31,7 +32,8 @@ def write_cameras(
     """`home` is the folder that the file will be read in."""
 
     def linked(file: Path) -> str:
-        return Path(os.path.relpath(file, home) if file.drive == home.drive else file).as_posix()
+        root = capture.path if file.is_relative_to(capture.path) else file.parent  # its own names stay as they are
+        return posixpath.normpath(f"{places.portable(root, home)}/{file.relative_to(root).as_posix()}")
 
     photos = [photo for photo in capture.photos if photo.name in solve.cameras]
     labels, frames = unique_labels([photo.name for photo in photos]), []

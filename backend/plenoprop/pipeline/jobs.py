@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,23 +38,29 @@ def run_job(
     settings: Settings,
     listener: Listener,
     wishes: Container[str] = (),
-    confined: bool = False,
+    withheld: dict[str, str] | None = None,
 ) -> dict[str, Any]:
-    """`wishes` may come to hold previews or enough. A `confined` capture may name no file outside its own folder."""
+    """`wishes` may come to hold previews or enough.
+
+    A capture that a client sent comes with what was `withheld` from it, and why. It may name no file outside itself.
+    """
     from ..capture.read import read_capture
-    from .folder import JobFolder
+    from ..jobfolder.folder import JobFolder
     from .publishing import Account
     from .running import run
 
     source, folder = located(capture), JobFolder(located(out))
-    account = Account(source, folder, settings, listener)
+    paths: dict[str, Any] = {name: str(located(path)) for name, path in settings.paths.items()}
+    settings = replace(settings, **paths)
+    account = Account(goal, source, folder, settings, listener)
     try:
-        given = read_capture(source, settings.masks, confined)
+        account.given = given = read_capture(source, settings.masks, confined=withheld is not None)
     except Refusal as refusal:
         if source.exists():  # a mistyped path leaves no folder behind
             with suppress(Refusal, OSError), folder.claim([source]):
                 account.own_up(refusal)
         raise
+    given.left_out |= withheld or {}
     with folder.claim(given.folders()):
         try:
             return run(goal, given, settings, account, wishes)

@@ -13,15 +13,16 @@ from plenoprop_kernels.device import Device, DeviceError, open_device
 from ..asset.building import Asset, Order, build_asset
 from ..asset.supplied import Supplied
 from ..capture.model import Shot
+from ..devices import CPU, card_problem
 from ..field.checkpoint import pack_field, unpack_field
 from ..field.model import Field
 from ..field.training import Trainer
 from ..geometry import Array, Camera, transform
+from ..jobfolder.stages import CHECKPOINT
 from ..progress import Meter
 from ..protocol.errors import Refusal
 from ..protocol.events import Listener
 from ..protocol.settings import TEXTURES, Settings
-from ..protocol.storage import key_of
 from ..report.gallery import illustrate
 from ..report.metrics import field_psnr
 from ..report.page import Gallery
@@ -33,7 +34,6 @@ from .surveying import Posed
 
 FEWEST_TRAINING_PHOTOS = 4
 SCORED_VIEWS, SCORED_PIXELS = 4, 1024
-UNFINISHED = "training"
 USUAL_TEXTURES = {"draft": "1k", "standard": "2k", "high": "4k"}
 
 
@@ -41,13 +41,17 @@ def choose_device(name: str, listener: Listener) -> Device:
     try:
         device = open_device(name)
     except DeviceError as error:
-        raise Refusal(f"CUDA cannot be used: {error}. Set the device to auto or cpu.") from error
-    Meter(listener).note(f"Running on {device.description}.")
+        cause = card_problem() or f"CUDA cannot be used: {error}."
+        raise Refusal(f"{cause} Set the device to auto or cpu.") from error
+    if name == "auto" and device.torch.type == CPU and (problem := card_problem()):
+        Meter(listener).note(f"Running on the CPU. {problem}")
+    else:
+        Meter(listener).note(f"Running on {device.description}.")
     return device
 
 
 def read_supplied(settings: Settings) -> Supplied | None:
-    return Supplied.read(Path(settings.retopology).expanduser()) if settings.retopology else None
+    return Supplied.read(Path(settings.retopology)) if settings.retopology else None
 
 
 def listed(matrix: Array | None) -> list[list[float]] | None:
@@ -69,8 +73,8 @@ class Maker:
         self.choice = Choice(posed.cut_out, region, settings.keep == "all")
         self.wishes = wishes
         self.trained: Field | None = None
-        training = settings.quality, settings.scene, float(settings.seconds), float(settings.memory)
-        self.field_key = key_of(posed.key, training, sorted(posed.held_out), listed(focus))
+        training = settings.quality, settings.scene, float(settings.seconds)
+        self.field_inputs = [posed.key, training, sorted(posed.held_out), listed(focus)]
 
     @cached_property
     def field_arrays(self) -> dict[str, Array]:
@@ -87,8 +91,8 @@ class Maker:
                 facts["held_out_psnr"] = {name: round(score, 2) for name, score in scores.items()}
             return pack_field(field) | pack_cameras(cameras) | {"solve_key": np.array(self.posed.key)}, facts
 
-        arrays = self.stages.begin("field").run(self.field_key, compute)
-        self.stages.folder.discard(UNFINISHED)
+        arrays = self.stages.begin("field").run(self.field_inputs, compute).arrays
+        self.stages.cache.discard(CHECKPOINT)
         return arrays
 
     @cached_property
@@ -97,11 +101,7 @@ class Maker:
         return self.trained or unpack_field(self.device, arrays)
 
     def train(self, meter: Meter) -> tuple[Field, dict[str, Any]]:
-        folder, photos, reading = (
-            self.stages.folder,
-            self.posed.photos(held_out=False),
-            meter.part(0, 0, "reading photos"),
-        )
+        photos, reading = self.posed.photos(held_out=False), meter.part(0, 0, "reading photos")
         trainer = Trainer(self.device, photos, self.posed.solve, self.settings, reading, self.focus)
         loaded = time.monotonic()
         meter.part(0, 0, "compiling kernels")
@@ -110,10 +110,12 @@ class Maker:
             "loading_seconds": round(loaded - meter.began, 2),
             "compiling_seconds": round(time.monotonic() - loaded, 2),
         }
-        if (checkpoint := folder.recall(UNFINISHED, self.field_key)) and trainer.resume(checkpoint[0]):
+        cache = self.stages.cache
+        inputs = [*self.field_inputs, float(self.settings.memory)]  # a grid that was sized for more may not fit
+        if (checkpoint := cache.recall(CHECKPOINT, inputs)) and trainer.resume(checkpoint.arrays):
             meter.note(f"Resuming training from step {trainer.at.steps:,}.")
         del checkpoint
-        facts |= trainer.train(meter, lambda arrays: folder.store(UNFINISHED, self.field_key, arrays, {}), self.wishes)
+        facts |= trainer.train(meter, lambda arrays: cache.store(CHECKPOINT, inputs, arrays, {}), self.wishes)
         return trainer.field, facts
 
     def probe(self, camera: Camera) -> Array:
@@ -131,11 +133,12 @@ class Maker:
         shots = self.shots()
 
         def compute(meter: Meter) -> Record:
-            surface = extract_surface(self.field, shots, self.posed.solve.points, self.choice, self.settings, meter)
-            return pack_fields(surface), {"triangles": len(surface.faces), "guessed_share": surface.guessed_share}
+            points = self.posed.solve.points
+            surface, facts = extract_surface(self.field, shots, points, self.choice, self.settings, meter)
+            return pack_fields(surface), facts
 
-        key = key_of(self.stages.begun["field"].token, listed(self.choice.region), self.settings.keep)
-        return unpack_fields(Surface, self.stages.begin("surface").run(key, compute))
+        inputs = [self.stages.begun["field"].token, listed(self.choice.region), self.settings.keep]
+        return unpack_fields(Surface, self.stages.begin("surface").run(inputs, compute).arrays)
 
     def asset(self, supplied: tuple[Supplied, Array] | None) -> Asset:
         surface, settings = self.surface, self.settings
@@ -147,8 +150,8 @@ class Maker:
             return pack_fields(asset), {"triangles": len(asset.faces), "texture_size": size, **facts}
 
         base = [supplied[0].digest, listed(supplied[1])] if supplied else settings.triangles
-        key = key_of(self.stages.begun["surface"].token, base, size, settings.delight)
-        return unpack_fields(Asset, self.stages.begin("asset").run(key, compute))
+        inputs = [self.stages.begun["surface"].token, base, size, settings.delight]
+        return unpack_fields(Asset, self.stages.begin("asset").run(inputs, compute).arrays)
 
     def illustrate(self, asset: Asset | None) -> Gallery:
         held = self.shots(held_out=True)

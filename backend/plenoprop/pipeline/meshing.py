@@ -8,35 +8,33 @@ import trimesh
 from ..asset.simplify import simplify
 from ..geometry import GLTF_FROM_WORLD, box_frame, transform
 from ..progress import Meter
-from ..protocol import files
 from ..protocol.errors import Refusal
 from ..protocol.events import Listener
-from ..protocol.folder import make_output
 from ..protocol.notation import read_region
 from ..protocol.settings import MeshSettings
-from ..protocol.storage import replacing
 from ..surface.choice import Choice
 from ..surface.extraction import Extraction
 from ..surface.meshing import vertex_normals
 from ..surface.virtual import bounds_of, cameras_round
 from .sources import open_source
+from .targets import open_outputs
 
 KINDS = (".ply", ".glb", ".obj", ".stl")
 GAMMA = 2.2
 
 
 def mesh_field(path: Path, target: Path, settings: MeshSettings, listener: Listener) -> Path:
-    """A job's field is meshed from its own cameras, which are where it can be trusted; a checkpoint, from all round."""
+    """A job's field is meshed from the cameras that trained it, where it can be trusted; a checkpoint, all round."""
     if target.suffix.lower() not in KINDS:
         raise Refusal(f"{target} must end in one of {', '.join(KINDS)}.")
-    if target.name in files.PUBLIC and (target.parent / files.JOB).is_file():
-        raise Refusal(f"{target} belongs to its job. Choose another name.")
     source, meter = open_source(path, settings.device, settings.scene_scale, listener), Meter(listener, "mesh")
-    make_output(target.parent, source.inputs)
+    outputs = open_outputs(source.inputs, listener)
+    outputs.prepare(target)
     numbers, field = read_region(settings.region), source.field
     region = np.linalg.inv(source.world_from_solve) @ box_frame(numbers) if numbers else None
     if source.cameras:
-        cameras, choice = list(source.cameras.values()), Choice(not field.grid.space.zoom, region)
+        cameras = [camera for name, camera in source.cameras.items() if name not in source.held_out]
+        choice = Choice(not field.grid.space.zoom, region)
     else:
         region = bounds_of(field) if region is None else region
         cameras, choice = cameras_round(region), Choice(True, region, keep_all=True)
@@ -51,7 +49,7 @@ def mesh_field(path: Path, target: Path, settings: MeshSettings, listener: Liste
     mesh = trimesh.Trimesh(
         transform(frame @ source.world_from_solve, vertices), faces, vertex_colors=colours, process=False
     )
-    with replacing(target) as stream:
+    with outputs, outputs.writing(target) as file, file.open("wb") as stream:
         mesh.export(stream, target.suffix.lower()[1:])
     meter.advance(1)
     return target

@@ -12,14 +12,14 @@ from ..capture.transforms import read_cameras
 from ..field.model import Layers
 from ..field.orbit import orbit
 from ..geometry import Array, Camera, scale_of
+from ..jobfolder.outputs import Outputs
 from ..pictures import as_bytes
 from ..progress import Meter
 from ..protocol.errors import Refusal
 from ..protocol.events import Listener
-from ..protocol.folder import make_output
 from ..protocol.settings import RenderSettings
-from ..protocol.storage import replacing
 from .sources import Source, open_source
+from .targets import open_outputs
 
 FRAME_RATE = 30
 
@@ -40,11 +40,13 @@ def choose_cameras(source: Source, settings: RenderSettings) -> dict[str, Camera
             f"The views must be held-out, orbit, spiral or a transforms.json file, and {file} does not exist."
         )
     (given, photo_folders), solve_from_world = read_cameras(file), np.linalg.inv(source.world_from_solve)
-    source.inputs += photo_folders  # renderings take their photos' names
+    source.inputs += [file, *photo_folders]  # renderings take their photos' names
     return {label: given[name].moved(solve_from_world) for name, label in unique_labels(list(given)).items()}
 
 
-def write_pictures(folder: Path, label: str, layers: Layers, settings: RenderSettings, scale: float) -> Iterator[Path]:
+def write_pictures(
+    outputs: Outputs, folder: Path, label: str, layers: Layers, settings: RenderSettings, scale: float
+) -> Iterator[Path]:
     """Depth and alpha have folders of their own, where no photo's name can collide with theirs."""
     pictures = {folder / f"{label}.png": as_bytes(layers.colour)}
     if settings.alpha:
@@ -52,14 +54,13 @@ def write_pictures(folder: Path, label: str, layers: Layers, settings: RenderSet
     if settings.depth:
         pictures[folder / "depth" / f"{label}.tiff"] = (layers.depth * scale).astype(np.float32)
     for path, picture in pictures.items():
-        path.parent.mkdir(exist_ok=True)
-        with replacing(path) as stream:
-            Image.fromarray(picture).save(stream, path.suffix[1:], compress_level=2)
+        with outputs.writing(path) as file:
+            Image.fromarray(picture).save(file, compress_level=2)
         yield path
 
 
 def write_video(path: Path, frames: Iterable[Array], width: int, height: int) -> None:
-    with replacing(path) as stream, av.open(stream, "w", format="mp4") as container:
+    with path.open("wb") as stream, av.open(stream, "w", format="mp4") as container:
         video = container.add_stream("libx264", FRAME_RATE, options={"crf": "18"})
         codec = video.codec_context
         codec.width, codec.height, codec.pix_fmt = width - width % 2, height - height % 2, "yuv420p"
@@ -77,17 +78,18 @@ def render(path: Path, target: Path, settings: RenderSettings, listener: Listene
         source.field.foreground() if settings.foreground else source.field,
     )
     rendered = Meter(listener, "render").track(map(field.layers, cameras.values()), len(cameras))
-    if target.suffix.lower() == ".mp4":
-        sizes = {(camera.lens.width, camera.lens.height) for camera in cameras.values()}
-        if len(sizes) > 1 or settings.depth or settings.alpha:
-            raise Refusal("A video holds colour alone, at one size. Give a folder for depth, alpha or mixed sizes.")
-        make_output(target.parent, source.inputs)
-        write_video(target, (layers.colour for layers in rendered), *sizes.pop())
-        return [target]
-    make_output(target, source.inputs)
-    scale = scale_of(source.world_from_solve)
-    return [
-        file
-        for layers, label in zip(rendered, cameras, strict=True)
-        for file in write_pictures(target, label, layers, settings, scale)
-    ]
+    with open_outputs(source.inputs, listener) as outputs:
+        outputs.prepare(target, folder=target.suffix.lower() != ".mp4")
+        if target.suffix.lower() == ".mp4":
+            sizes = {(camera.lens.width, camera.lens.height) for camera in cameras.values()}
+            if len(sizes) > 1 or settings.depth or settings.alpha:
+                raise Refusal("A video holds colour alone, at one size. Give a folder for depth, alpha or mixed sizes.")
+            with outputs.writing(target) as file:
+                write_video(file, (layers.colour for layers in rendered), *sizes.pop())
+            return [target]
+        scale = scale_of(source.world_from_solve)
+        return [
+            file
+            for layers, label in zip(rendered, cameras, strict=True)
+            for file in write_pictures(outputs, target, label, layers, settings, scale)
+        ]

@@ -1,22 +1,25 @@
 """What a server's worker process runs."""
 
-import json
 import os
+import re
 import shutil
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from .. import isolation
-from ..protocol import files
+from ..jobfolder import files, places
+from ..jobfolder.folder import JobFolder
+from ..jobfolder.result import names_of
+from ..jobfolder.storage import digest, key_of, read_json, write_json
+from ..protocol.arrivals import FOLDER_TOPICS, RETOUCHED, ROOT
 from ..protocol.errors import JobError, Refusal
 from ..protocol.events import Caution, Done, Event, Listener, Note
-from ..protocol.folder import Folder
-from ..protocol.messages import GOALS, LARGEST_LISTING, Message, read_listing
+from ..protocol.messages import GOALS, LARGEST_LISTING, Message, is_inner_name, read_listing
 from ..protocol.settings import Settings
-from ..protocol.storage import digest, write_json
-from ..protocol.transfer import ROOT
 from . import jobs
+
+INPUTS = re.compile(r"(?:\.\./)+inputs(?=/)")  # as a job's files here lead to them
 
 
 def run(request: Message, listener: Listener) -> Done:
@@ -25,14 +28,14 @@ def run(request: Message, listener: Listener) -> Done:
     if "listing" in request:
         return run_remote(goal, source, Path(target), request["listing"], settings, listener)
     if isinstance(settings, Settings):
-        names = jobs.run_job(goal, source, target, settings, listener, isolation.heard)["files"]
+        names = names_of(jobs.run_job(goal, source, target, settings, listener, isolation.heard))
         return Done(f"Done. The files are in {Path(target).name}.", names)
     written = (jobs.render_views if goal == "render" else jobs.cut_out)(source, target, settings, listener)
     return Done("Done.", [os.path.relpath(path, Path(target).resolve().parent) for path in written])
 
 
-def unpack_inputs(uploads: Path, listing: str, inputs: Path) -> None:
-    """Each upload is checked against its digest, and linked in under its name."""
+def unpack_inputs(uploads: Path, listing: str, inputs: Path) -> list[str]:
+    """Each upload is checked against its digest, and linked in under its name. Returns the names that will not do."""
 
     def checked(wanted: str) -> Path:
         if not (uploads / wanted).is_file() or digest(uploads / wanted) != wanted:
@@ -43,58 +46,86 @@ def unpack_inputs(uploads: Path, listing: str, inputs: Path) -> None:
     if checked(listing).stat().st_size > LARGEST_LISTING:
         raise Refusal("The job's listing of files is too long.")
     shutil.rmtree(inputs, ignore_errors=True)
-    for name, (_, wanted) in read_listing((uploads / listing).read_bytes()).items():
+    digests = {name: wanted for name, (_, wanted) in read_listing((uploads / listing).read_bytes()).items()}
+    for name in filter(is_inner_name, digests):
         (inputs / name).parent.mkdir(parents=True, exist_ok=True)
-        (inputs / name).hardlink_to(checked(wanted))
+        (inputs / name).hardlink_to(checked(digests[name]))
+    return [name for name in digests if not is_inner_name(name)]
 
 
-def pack_results(space: Path, names: list[str], inputs: Path) -> None:
-    """A copy of the public files with this machine's paths taken out, and any frames and masks that they refer to."""
-    out, results = space / "out", space / "results"
-    cameras = json.loads((out / files.CAMERAS).read_bytes()) if files.CAMERAS in names else {"frames": []}
+def withheld_photos(names: list[str], source: str) -> dict[str, str]:
+    from ..capture.photos import SUFFIXES
+
+    pictures = (name for name in names if PurePosixPath(name).suffix.lower() in (*SUFFIXES, *files.VIDEO_SUFFIXES))
+    return {name.removeprefix(f"{source}/"): "the server cannot store a file of that name" for name in pictures}
+
+
+def take_retouched_masks(inputs: Path, out: JobFolder) -> None:
+    """They are a set with no ledger, and so count as retouched here too."""
+    with out.claim([]):
+        for earlier in (out.cache / files.MASKS).glob(f"{RETOUCHED}-*"):
+            shutil.rmtree(earlier)
+        if masks := sorted((inputs / RETOUCHED).glob("*.png")):
+            name = f"{RETOUCHED}-{key_of(list(map(digest, masks)))[:8]}"
+            shutil.copytree(inputs / RETOUCHED, out.cache / files.MASKS / name)
+
+
+def pack_results(space: Path, home: Path, sources: dict[str, Path]) -> None:
+    """A copy of the public files with this machine's folders taken out, and any frames and masks that they refer to."""
+    out, results = (space / "out").resolve(), space / "results"
+    cameras = read_json(sources[files.CAMERAS]) if files.CAMERAS in sources else {"frames": []}
+    sets = set()
     for frame in cameras["frames"]:
         for key in frame.keys() & {"file_path", "mask_path"}:
-            if (path := (out / frame[key]).resolve()).is_relative_to(inputs):
-                frame[key] = f"{ROOT}/{path.relative_to(inputs).as_posix()}"
+            if (path := places.resolved(frame[key], home)).is_relative_to(out):
+                frame[key] = path.relative_to(out).as_posix()
+                sets.add(path.parent)
             else:
-                names = [*names, frame[key]]
-    for name in names:
+                frame[key] = INPUTS.sub(ROOT, frame[key], 1)
+    sources = sources | {file.relative_to(out).as_posix(): file for folder in sets for file in folder.glob("[!.]*")}
+    for name, source in sources.items():
         (results / name).parent.mkdir(parents=True, exist_ok=True)
         if name == files.CAMERAS:
             write_json(results / name, cameras)
         elif name in (files.REPORT, files.PAGE):
-            shown = (json.dumps(str(inputs))[1:-1], ROOT) if name == files.REPORT else (str(inputs), "")
-            (results / name).write_text((out / name).read_text("utf-8").replace(*shown), "utf-8")
+            text = INPUTS.sub(ROOT if name == files.REPORT else "", source.read_text("utf-8"))
+            (results / name).write_text(text, "utf-8")
         else:
-            (results / name).hardlink_to(out / name)
+            (results / name).hardlink_to(source)
     write_json(
-        space / files.RESULTS, {name: [(results / name).stat().st_size, digest(results / name)] for name in names}
+        space / files.RESULTS, {name: [(results / name).stat().st_size, digest(results / name)] for name in sources}
     )
 
 
 def run_remote(goal: str, source: str, space: Path, listing: str, settings: Settings, listener: Listener) -> Done:
     space.mkdir(parents=True, exist_ok=True)
-    inputs, out = space.resolve() / "inputs", Folder(space / "out")
+    inputs, out = space.resolve() / "inputs", JobFolder(space.resolve() / "out")
 
     def hidden(text: str) -> str:
         return text.replace(str(inputs), ROOT).replace(str(space.resolve()), "the server")
 
     def relay(event: Event) -> None:
-        listener(replace(event, text=hidden(event.text)) if isinstance(event, Note | Caution) else event)
+        if not (isinstance(event, Caution) and event.topic in FOLDER_TOPICS):
+            listener(replace(event, text=hidden(event.text)) if isinstance(event, Note | Caution) else event)
 
     (space / files.RESULTS).unlink(missing_ok=True)
     shutil.rmtree(space / "results", ignore_errors=True)
+    (out.path / files.REFUSAL).unlink(missing_ok=True)
     try:
-        unpack_inputs(space.parent / files.UPLOADS, listing, inputs)
+        withheld = withheld_photos(unpack_inputs(space.parent / files.UPLOADS, listing, inputs), source)
+        take_retouched_masks(inputs, out)
         placed: dict[str, Any] = {name: str(inputs / path) for name, path in settings.paths.items()}
         settings = replace(settings, **placed)
         (inputs / source).parent.mkdir(parents=True, exist_ok=True)
         if not (inputs / source).exists():
             (inputs / source).mkdir()  # an empty folder has no files to bring it
-        names = jobs.run_job(goal, inputs / source, out.path, settings, relay, isolation.heard, confined=True)["files"]
+        report = jobs.run_job(goal, inputs / source, out.path, settings, relay, isolation.heard, withheld)
     except (Refusal, JobError, OSError) as error:
-        if isinstance(error, Refusal) and out.report().get("verdict") == "refused":
-            pack_results(space, [files.PAGE, files.REPORT], inputs)
+        if isinstance(error, Refusal) and (out.path / files.REFUSAL).exists():
+            pack_results(space, out.path, {files.PAGE: out.path / files.REFUSAL})
+        elif isinstance(error, Refusal) and read_json(out.path / files.REPORT).get("verdict") == "refused":
+            pack_results(space, out.path, {name: out.path / name for name in (files.PAGE, files.REPORT)})
         raise (Refusal if isinstance(error, Refusal) else JobError)(hidden(str(error))) from error
-    pack_results(space, names, inputs)
-    return Done("Done.", names)
+    home = out.path / report["folder"]
+    pack_results(space, home, {name: home / name for name in report["files"]})
+    return Done("Done.", report["files"])

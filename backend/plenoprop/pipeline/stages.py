@@ -4,14 +4,16 @@ import contextlib
 import time
 import uuid
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import psutil
 
 from ..geometry import Array
+from ..jobfolder.cache import StageCache, Stored
+from ..jobfolder.result import as_facts, cautions_of
 from ..progress import Meter
 from ..protocol.events import Caution, Event, Listener
-from .folder import JobFolder
 
 Record = tuple[dict[str, Array], dict[str, Any]]  # arrays, and facts for the report
 
@@ -25,49 +27,62 @@ def memory_in_use() -> int:
 class Stage:
     """Entered before its first piece of work, so that all of it is timed."""
 
-    def __init__(self, name: str, folder: JobFolder, listener: Listener) -> None:
-        self.name, self.folder, self.listener = name, folder, listener
-        self.meter, self.cautions, self.peak = Meter(self.listen, name), list[str](), 0
+    def __init__(self, name: str, cache: StageCache, listener: Listener) -> None:
+        self.name = name
+        self.cache = cache
+        self.listener = listener
+        self.meter = Meter(self.listen, name)
+        self.cautions: list[Caution] = []
+        self.peak = 0
         self.facts: dict[str, Any] = {}
-        self.token = ""  # stands for this very result in later stages' keys, since two runs differ
+        self.file: Path | None = None
+
+    @property
+    def token(self) -> str:
+        """Stands for this very result in later stages' inputs, since two runs differ."""
+        return str(self.facts["token"])
 
     def listen(self, event: Event) -> None:
         if isinstance(event, Caution):
-            self.cautions.append(event.text)
+            self.cautions.append(event)
         with contextlib.suppress(psutil.NoSuchProcess):
             self.peak = max(self.peak, memory_in_use())
         self.listener(event)
 
-    def run(self, key: str, compute: Callable[[Meter], Record], low: float = 0.0) -> dict[str, Array]:
-        record = self.folder.recall(self.name, key)
-        arrays, facts = record or compute(self.meter.part(low, 0.99, ""))
-        for caution in facts.get("cautions", []):
-            self.meter.caution(caution)
-        if not record:
-            seconds = round(time.monotonic() - self.meter.began, 2)
-            facts |= {
+    def run(self, inputs: list[Any], compute: Callable[[Meter], Record], low: float = 0.0) -> Stored:
+        stored = self.cache.recall(self.name, inputs)
+        reused = stored is not None
+        if stored:
+            for caution in cautions_of(stored.facts):
+                self.listener(caution)
+        else:
+            arrays, facts = compute(self.meter.part(low, 0.99, ""))
+            facts |= as_facts(self.cautions) | {
                 "token": uuid.uuid4().hex,
-                "cautions": self.cautions,
-                "seconds": seconds,
+                "seconds": round(time.monotonic() - self.meter.began, 2),
                 "gigabytes": round(self.peak / 1e9, 2),
             }
-            self.folder.store(self.name, key, arrays, facts)
-        self.meter.advance(1, "unchanged" if record else f"{facts['seconds']:.0f} s")
-        self.token = facts.pop("token")
-        self.facts = facts | {"reused": bool(record)}
-        return arrays
+            stored = self.cache.store(self.name, inputs, arrays, facts)
+        self.meter.advance(1, "unchanged" if reused else f"{stored.facts['seconds']:.0f} s")
+        self.facts = stored.facts | {"reused": reused}
+        self.file = stored.path
+        return stored
 
 
 class Stages:
     """The stages of one job, in the order in which they began."""
 
-    def __init__(self, folder: JobFolder, listener: Listener) -> None:
-        self.folder, self.listener = folder, listener
+    def __init__(self, cache: StageCache, listener: Listener) -> None:
+        self.cache = cache
+        self.listener = listener
         self.begun: dict[str, Stage] = {}
 
     def begin(self, name: str) -> Stage:
-        self.begun[name] = Stage(name, self.folder, self.listener)
+        self.begun[name] = Stage(name, self.cache, self.listener)
         return self.begun[name]
 
     def facts(self) -> dict[str, dict[str, Any]]:
         return {name: stage.facts for name, stage in self.begun.items() if stage.facts}
+
+    def files(self) -> dict[str, Path]:
+        return {name: stage.file for name, stage in self.begun.items() if stage.file}

@@ -2,19 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import version
 
 from ..capture import preparing
 from ..capture.model import Capture, Solve
 from ..capture.photos import Photo
 from ..devices import CPU, list_devices
 from ..geometry import Array, Camera
+from ..jobfolder.storage import key_of
 from ..poses.posing import pose_capture
 from ..poses.setting import Setting, survey
 from ..poses.verdict import Verdict, judge
 from ..progress import Meter
 from ..protocol.settings import Settings
-from ..protocol.storage import key_of
 from .records import pack_solve, unpack_solve
 from .stages import Record, Stages
 
@@ -64,7 +63,7 @@ def matching_device(wanted: str) -> str:
 
 def prepare_photos(given: Capture, settings: Settings, stages: Stages) -> tuple[Capture, Array]:
     """With a thumbnail of each."""
-    stage, cache, low = stages.begin("photos"), stages.folder.cache, 0.7 * bool(given.videos)
+    stage, cache, low = stages.begin("photos"), stages.cache.folder.cache, 0.7 * bool(given.videos)
     whole = preparing.with_frames(given, settings.masks, cache, stage.meter.part(0, low, ""))
     whole, may_mask = preparing.with_previews(whole, cache), settings.masks == "auto" and not given.solve
 
@@ -76,10 +75,11 @@ def prepare_photos(given: Capture, settings: Settings, stages: Stages) -> tuple[
             preparing.with_made_masks(usable, thumbnails, cache, meter.part(0.2, 1, ""))
         return {"thumbnails": thumbnails}, {"photos": len(usable.photos), "left_out": reasons, "turntable": turntable}
 
-    thumbnails = stage.run(key_of(version("plenoprop"), whole.fingerprint(), may_mask), compute, low)["thumbnails"]
+    thumbnails = stage.run([whole.fingerprint(), may_mask], compute, low).arrays["thumbnails"]
     capture = whole.without(stage.facts["left_out"])
     if stage.facts["turntable"]:
         capture = preparing.with_made_masks(capture, thumbnails, cache, Meter())
+        capture = preparing.with_retouched_masks(capture, Meter(stages.listener))
     return capture, thumbnails
 
 
@@ -88,13 +88,13 @@ def pose_photos(capture: Capture, thumbnails: Array, settings: Settings, stages:
         solve = capture.solve or pose_capture(capture.photos, matching_device(settings.device), meter)
         return pack_solve(solve), {"posed": len(solve.cameras), "points": len(solve.points)}
 
-    key = key_of(version("plenoprop"), capture.fingerprint())
-    solve = unpack_solve(stages.begin("poses").run(key, compute))
+    stored = stages.begin("poses").run([capture.fingerprint()], compute)
+    solve = unpack_solve(stored.arrays)
     by_name = dict(zip((photo.name for photo in capture.photos), thumbnails, strict=True))
     return Posed(
         capture,
         by_name,
         solve,
-        key_of(key, [camera.pose.tolist() for camera in solve.cameras.values()]),
+        key_of(stored.key, [camera.pose.tolist() for camera in solve.cameras.values()]),
         capture.held_out(settings.holdout),
     )

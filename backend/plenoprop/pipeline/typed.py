@@ -4,17 +4,16 @@ That frame moves with the result, so the job folder remembers it for each text, 
 again. It is remembered as the places of some cameras, which still holds after the photos are solved afresh.
 """
 
-import json
-
 import numpy as np
 
 from ..capture.model import unique_labels
 from ..geometry import Array, box_frame, fit_similarity, frame_at, scale_of, spread_out, transform
+from ..jobfolder import files
+from ..jobfolder.folder import JobFolder
+from ..jobfolder.storage import read_json
 from ..poses.setting import survey
-from ..protocol import files
 from ..protocol.notation import read_region
 from ..protocol.settings import Settings
-from .folder import JobFolder
 from .surveying import Posed
 
 REMEMBERED_CAMERAS = 12
@@ -22,39 +21,48 @@ AGREEMENT = 0.05  # of the cameras' spread
 GROUP_REACH = 0.8  # of what the cameras frame: the region of `keep all`, where none is given
 
 
+def eyes_of(posed: Posed) -> dict[str, Array]:
+    labels = unique_labels(list(posed.solve.cameras))
+    return {labels[name]: camera.position for name, camera in posed.solve.cameras.items()}
+
+
+def fitted_frame(eyes: dict[str, Array], places: dict[str, list[float]]) -> Array | None:
+    """The frame in which the cameras are at these places, if there is one."""
+    shared = [label for label in places if label in eyes]
+    if len(shared) < 4:
+        return None
+    found, wanted = np.array([eyes[label] for label in shared]), np.array([places[label] for label in shared])
+    fit = fit_similarity(found, wanted)
+    miss = np.median(np.linalg.norm(transform(fit, found) - wanted, axis=1))
+    return fit if miss < AGREEMENT * np.linalg.norm(wanted.std(0)) else None
+
+
+def published_frame(folder: JobFolder, posed: Posed) -> Array | None:
+    """`world_from_solve` for the world of the files that are in the folder now."""
+    try:
+        frames = read_json(folder.path / files.CAMERAS)["frames"]
+        places = {frame["label"]: [row[3] for row in frame["transform_matrix"][:3]] for frame in frames}
+    except KeyError:
+        return None
+    return fitted_frame(eyes_of(posed), places)
+
+
 class Typed:
     def __init__(self, folder: JobFolder, posed: Posed, first_guess: Array) -> None:
-        self.folder, self.first_guess = folder, first_guess
-        labels = unique_labels(list(posed.solve.cameras))
-        self.eyes = {labels[name]: camera.position for name, camera in posed.solve.cameras.items()}
-
-    def fitted(self, places: dict[str, list[float]]) -> Array | None:
-        """The frame in which the cameras are at these places, if there is one."""
-        shared = [label for label in places if label in self.eyes]
-        if len(shared) < 4:
-            return None
-        eyes, wanted = np.array([self.eyes[label] for label in shared]), np.array([places[label] for label in shared])
-        fit = fit_similarity(eyes, wanted)
-        miss = np.median(np.linalg.norm(transform(fit, eyes) - wanted, axis=1))
-        return fit if miss < AGREEMENT * np.linalg.norm(wanted.std(0)) else None
-
-    def written(self) -> dict[str, list[float]]:
-        try:
-            frames = json.loads((self.folder.path / files.CAMERAS).read_bytes())["frames"]
-            return {frame["label"]: [row[3] for row in frame["transform_matrix"][:3]] for frame in frames}
-        except (OSError, ValueError, KeyError):
-            return {}
+        self.folder = folder
+        self.posed = posed
+        self.first_guess = first_guess
 
     def solve_from(self, text: str) -> Array:
-        remembered = self.folder.description().get("frames", {})
-        frame = self.fitted(remembered.get(text, {}))
+        remembered, eyes = self.folder.record().get("frames", {}), eyes_of(self.posed)
+        frame = fitted_frame(eyes, remembered.get(text, {}))
         if frame is None:
-            written = self.fitted(self.written())
-            eyes = transform(self.first_guess if written is None else written, np.array(list(self.eyes.values())))
-            labels = list(self.eyes)
-            places = {labels[number]: eyes[number].tolist() for number in spread_out(eyes, REMEMBERED_CAMERAS)}
+            published = published_frame(self.folder, self.posed)
+            moved = transform(self.first_guess if published is None else published, np.array(list(eyes.values())))
+            labels = list(eyes)
+            places = {labels[number]: moved[number].tolist() for number in spread_out(moved, REMEMBERED_CAMERAS)}
             self.folder.note(frames=remembered | {text: places})
-            frame = self.fitted(places)  # by the same sums as the next time, so that the stages' keys agree
+            frame = fitted_frame(eyes, places)  # by the same sums as the next time, so that the stages' keys agree
         return np.linalg.inv(self.first_guess if frame is None else frame)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import ClassVar
 
 
@@ -18,11 +19,28 @@ class Note:
     text: str
 
 
+class Topic(StrEnum):
+    """What a caution is about. Programs go by this, and never by its words."""
+
+    GENERAL = "general"
+    PHOTO_LEFT_OUT = "photo-left-out"  # the report's `rejected_photos` says the same
+    STOPPED_EARLY = "stopped-early"
+    SURROUNDINGS = "surroundings"
+    UNSEEN_SURFACE = "unseen-surface"
+    PHOTOS_DISAGREE = "photos-disagree"
+    TRIANGLE_BUDGET = "triangle-budget"
+    SKIPPED_INPUT = "skipped-input"
+    CHANGED_INPUT = "changed-input"
+    KEPT_FILES = "kept-files"
+    NEWER_RESULT = "newer-result"
+
+
 @dataclass(frozen=True)
 class Caution:
-    """Something that may have harmed the result."""
+    """Something that may have harmed the result, or that the user must not miss."""
 
     text: str
+    topic: str = Topic.GENERAL
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ The client asks and the server answers. Every request may be sent again without 
 import base64
 import json
 import re
+import sys
 from dataclasses import asdict, dataclass
-from pathlib import PurePosixPath, PureWindowsPath
+from pathlib import PurePath
 from typing import Any, TypeVar
 
 from .errors import Refusal
@@ -87,24 +88,21 @@ def entry(message: Message, name: str, kind: type[Kind], pattern: str = r"[^\0]{
 
 
 def is_inner_name(name: str) -> bool:
-    """Whether a file's name stays within its folder on every system."""
+    """Whether a file can have this name on this system, and stay within its folder."""
+    forbidden = r'[\\:*?"<>|\0-\x1f]' if sys.platform == "win32" else r"[\\\0-\x1f]"
     parts = name.split("/")
-    plain = all(part and not part.startswith(".") and not re.search(r"[\\:\0-\x1f]", part) for part in parts)
-    return (
-        plain and len(name) < 1000 and not PureWindowsPath(name).is_reserved() and not PurePosixPath(name).is_absolute()
-    )
+    plain = all(part and not part.startswith(".") and not re.search(forbidden, part) for part in parts)
+    return plain and len(name) < 1000 and not any(PurePath(part).is_reserved() for part in parts)
 
 
 def read_listing(data: bytes) -> dict[str, tuple[int, str]]:
-    """Files by name, each with its size and SHA-256."""
+    """Files by name, each with its size and SHA-256. A name must pass `is_inner_name` before it is used."""
     try:
         listing = {name: {"size": size, "digest": digest} for name, (size, digest) in json.loads(data).items()}
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise Refusal("A listing must give each file's size and digest.") from error
     if len(listing) > MOST_FILES:
         raise Refusal(f"A job may have {MOST_FILES:,} files at most.")
-    if strays := [name for name in listing if not is_inner_name(name)]:
-        raise Refusal(f"{strays[0][:200]!r} is not a plain name within a folder. Rename it.")
     return {name: (entry(own, "size", int), entry(own, "digest", str, "[0-9a-f]{64}")) for name, own in listing.items()}
 
 

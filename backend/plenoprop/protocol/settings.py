@@ -145,6 +145,7 @@ class EvaluateSettings(Checked):
     mesh: str = _setting("surface.ply", "Which of the job's meshes to measure", choices=("surface.ply", "prop.glb"))
     aligned: bool = _setting(False, "The reference is in the job's frame already, so measure it where it stands")
     device: str = _setting("auto", "Where to render", choices=DEVICES)
+    capture: str = _setting("", "Where the job's photos are now, if they or the job have been moved", path_unless=())
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,25 @@
 """A job on a server that shares no disk: the capture goes up, and the results come down, in checksummed pieces."""
 
 import hashlib
-import json
 import os
 import platform
 import shutil
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from . import files
+from ..jobfolder import derived, files
+from ..jobfolder.folder import JobFolder
+from ..jobfolder.origin import Origin
+from ..jobfolder.result import names_of
+from ..jobfolder.storage import key_of, write_json
+from .arrivals import RETOUCHED, localised, publish_arrivals
 from .errors import JobError, Refusal
-from .events import Done, Ending, Progress
-from .folder import Folder
-from .messages import LARGEST_FILE, LARGEST_LISTING, MOST_FILES, PIECE, read_listing
+from .events import Done, Ending, Event, Progress
+from .messages import LARGEST_FILE, LARGEST_LISTING, MOST_FILES, PIECE, is_inner_name, read_listing
 from .settings import Settings
-from .storage import key_of, write_json
 from .talks import Request, Talk, follow
 
-ROOT = "<inputs>"  # stands for the server's copy of the inputs, in what it sends back
 TRIES = 3
 
 
@@ -42,7 +43,7 @@ def files_under(name: str, root: Path) -> Iterator[tuple[str, Path]]:
         yield name, root
     for parent, folders, names in os.walk(root):
         folders[:] = [own for own in folders if own[0] != "." and not Path(parent, own, files.JOB).exists()]
-        for path in (Path(parent, own) for own in sorted(names) if own[0] != "." and own.isprintable()):
+        for path in (Path(parent, own) for own in sorted(names) if own[0] != "."):
             yield f"{name}/{path.relative_to(root).as_posix()}", path
 
 
@@ -61,8 +62,8 @@ def put(path: Path, size: int, digest: str) -> Talk[None]:
     raise JobError(f"{path} changed while it was being sent. Run the job again.")
 
 
-def send_inputs(roots: dict[str, Path], scratch: Path) -> Talk[str]:
-    """Returns the digest of their listing."""
+def send_inputs(roots: dict[str, Path], scratch: Path) -> Talk[tuple[str, dict[str, str]]]:
+    """Returns the digest of their listing, and each one's."""
     found: dict[str, Path] = {}
     for name, path in (named for root in roots.items() for named in files_under(*root)):
         found[name] = path
@@ -79,7 +80,7 @@ def send_inputs(roots: dict[str, Path], scratch: Path) -> Talk[str]:
     write_json(scratch, listing)
     yield from put(scratch, scratch.stat().st_size, digest := (yield from summed(scratch)))
     yield Progress("upload", 1, None)
-    return digest
+    return digest, {name: found for name, (_, found) in listing.items()}
 
 
 def get(space: str, name: str, size: int, digest: str, target: Path) -> Talk[None]:
@@ -98,50 +99,53 @@ def get(space: str, name: str, size: int, digest: str, target: Path) -> Talk[Non
     raise JobError(f"{name} did not come down whole. Run the job again.")
 
 
-def localised(text: str, roots: dict[str, Path], escape: bool = False) -> str:
-    for name, path in roots.items():
-        theirs, ours = (json.dumps(own)[1:-1] if escape else own for own in (f"{ROOT}/{name}", path.as_posix()))
-        text = text.replace(theirs, ours)
-    return text
-
-
-def fetch_results(space: str, folder: Folder, roots: dict[str, Path]) -> Talk[None]:
-    """Only a job's own names are accepted, and they are published as a local job's are."""
-    answer, data = yield Request({"kind": "results", "space": space})
-    listing, arrivals = read_listing(data[:LARGEST_LISTING]), folder.cache / "download"
-    if strays := [name for name in listing if not files.is_result(name) or listing[name][0] > LARGEST_FILE]:
-        raise JobError(f"The server sent {strays[0]!r}, which is no result of a job. Nothing was written.")
+def fetch_results(space: str, arrivals: Path) -> Talk[dict[str, Path]]:
+    """Only a job's own names are accepted. Returns the files by those names."""
+    _, data = yield Request({"kind": "results", "space": space})
+    listing = read_listing(data[:LARGEST_LISTING])
+    for name, (size, _) in listing.items():
+        if not (is_inner_name(name) and (files.is_public(name) or files.is_derived(name))) or size > LARGEST_FILE:
+            raise JobError(f"The server sent {name!r}, which is no result that fits here. Nothing was written.")
     arrivals.mkdir(exist_ok=True)
+    arrived = {name: arrivals / key_of(name, digest) for name, (_, digest) in listing.items()}
     for number, (name, (size, digest)) in enumerate(listing.items()):
         yield Progress("download", number / len(listing), None, name)
-        yield from get(space, name, size, digest, arrivals / key_of(name, digest))
-    with folder.publishing(() if answer["replaces"] else folder.owned()) as staging:
-        for name, (_, digest) in listing.items():
-            (staging / name).parent.mkdir(parents=True, exist_ok=True)
-            arrived = (arrivals / key_of(name, digest)).replace(staging / name)
-            if name in (files.CAMERAS, files.REPORT):
-                arrived.write_text(localised(arrived.read_text("utf-8"), roots, escape=True), "utf-8")
-        if files.PAGE in listing and not answer["replaces"] and folder.is_finished():
-            (staging / files.PAGE).replace(staging / files.REFUSAL)
-            (staging / files.REPORT).unlink(missing_ok=True)
-    shutil.rmtree(arrivals)
+        yield from get(space, name, size, digest, arrived[name])
     yield Progress("download", 1, None)
+    return arrived
 
 
 def remote_job(job: str, goal: str, capture: Path, out: Path, settings: Settings, wishes: set[str]) -> Talk[Ending]:
     """The server keeps a folder for each output folder here, so the same command resumes there too."""
-    capture, folder, space = capture.resolve(), Folder(out.resolve()), key_of(platform.node(), str(out.resolve()))[:32]
-    given = {"capture": capture} | {role: Path(path) for role, path in settings.paths.items()}
+    capture, folder = capture.resolve(), JobFolder(out.resolve())
+    space = key_of(platform.node(), str(folder.path))[:32]
+    given = {"capture": capture} | {role: Path(path).resolve() for role, path in settings.paths.items()}
     names = {role: f"{role}/{path.name.lstrip('.') or role}" for role, path in given.items()}
     roots = {names[role]: path for role, path in given.items()}
     if not capture.exists():
         raise Refusal(f"{capture} does not exist. Give the folder that holds the photos, or a video.")
-    with folder.claim([capture]):
-        listing = yield from send_inputs(roots, folder.cache / "upload.json")
+    folders = [path for path in given.values() if path == capture or path.is_dir()]
+    with folder.claim(folders):
+        if (yield Request({"kind": "results", "space": space}))[0].get("job_format") != files.JOB_FORMAT:
+            raise Refusal("The server writes job folders of another format. Install the same release at both ends.")
+        retouched = {
+            f"{RETOUCHED}/{name}": file for name, file in derived.retouched(folder.cache / files.MASKS).items()
+        }
+        listing, digests = yield from send_inputs(roots | retouched, folder.cache / "upload.json")
         sent = asdict(settings) | {role: name for role, name in names.items() if role != "capture"}
         request = {"goal": goal, "source": names["capture"], "target": space, "listing": listing, "settings": sent}
         ending = yield from follow(job, request, wishes)
-        if ending.status != 1:
-            yield from fetch_results(space, folder, roots)
-    done = f"Done. The files are in {out.name}."
-    return replace(ending, text=done if isinstance(ending, Done) else localised(ending.text, roots))
+        if ending.status == 1:
+            return replace(ending, text=localised(ending.text, roots))
+        arrived = yield from fetch_results(space, folder.cache / "download")
+        within = (name for name in digests if PurePosixPath(name).is_relative_to(names["capture"]))
+        photos = {str(PurePosixPath(name).relative_to(names["capture"])): digests[name] for name in within}
+        origin = Origin.of(folder.path, capture, folders, {**photos})
+        said: list[Event] = []
+        report = publish_arrivals(folder, goal, arrived, roots, origin, said.append)
+        shutil.rmtree(folder.cache / "download")
+    for event in said:  # noqa: UP028, since `yield from` would pass the client's answers on to the list
+        yield event
+    if isinstance(ending, Done) and report:
+        return Done(f"Done. The files are in {out.name}.", names_of(report))
+    return replace(ending, text=localised(ending.text, roots))

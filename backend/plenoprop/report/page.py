@@ -8,7 +8,6 @@ import jinja2
 
 from ..geometry import Array
 from ..pictures import as_jpeg_text
-from ..protocol.files import prop_name
 from .plots import camera_plot, curve_plot
 
 PAGES = jinja2.Environment(
@@ -29,7 +28,7 @@ def write_page(path: Path, report: dict[str, Any], gallery: Gallery) -> None:
     curve = report["stages"].get("field", {}).get("curve")
     text = PAGES.get_template("page.html").render(
         report=report,
-        name=prop_name(Path(report["capture"])),
+        name=report["name"],
         gallery=gallery,
         cameras=camera_plot(report["coverage"]) if "coverage" in report else None,
         curve=curve_plot(curve) if curve else None,

@@ -11,6 +11,7 @@ from pathlib import Path
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
+from ..jobfolder.guard import Guard
 from ..protocol.client import read_ticket
 from ..protocol.errors import Refusal
 from ..protocol.messages import LARGEST_MESSAGE, Ticket
@@ -41,6 +42,7 @@ class Gate:
 
 def write_ticket(path: Path, ticket: Ticket) -> None:
     """It replaces an older ticket, and no other file."""
+    Guard([]).check(path)
     try:
         if path.exists():
             read_ticket(path)

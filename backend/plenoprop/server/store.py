@@ -4,10 +4,10 @@ import shutil
 import time
 from pathlib import Path
 
+from ..jobfolder.files import CAMERAS, JOB_FORMAT, RESULTS, UPLOADS
+from ..jobfolder.storage import key_of
 from ..protocol.errors import Refusal
-from ..protocol.files import CAMERAS, RESULTS, UPLOADS
 from ..protocol.messages import LARGEST_FILE, PIECE, Message, entry, read_listing
-from ..protocol.storage import key_of
 from ..protocol.transfer import checksum
 
 DIGEST, SPACE = "[0-9a-f]{64}", "[0-9a-f]{32}"
@@ -60,7 +60,7 @@ class Store:
         """`replaces`: whether they are a whole result, and not just the report of a refusal."""
         space = self.space(user, message)
         data = (space / RESULTS).read_bytes() if (space / RESULTS).exists() else b"{}"
-        return {"replaces": CAMERAS in read_listing(data)}, data
+        return {"replaces": CAMERAS in read_listing(data), "job_format": JOB_FORMAT}, data
 
     def get(self, user: str, message: Message) -> tuple[Message, bytes]:
         name, offset = entry(message, "name", str), entry(message, "offset", int)

@@ -12,6 +12,7 @@ from ..geometry import Array, Camera, transform, unit
 from ..poses.setting import Setting, half_view
 from ..progress import Meter
 from ..protocol.errors import Refusal
+from ..protocol.events import Topic
 from .carving import clearance, heights, outside_region
 from .closure import guess_unseen, within_reach
 from .fusion import SCEPTICS, framings, fuse, hits_in, render_depths
@@ -235,5 +236,5 @@ class Sketch:
         if self.runs_on(prop):
             raise self.choice.nothing_found()
         for caution in [JOINED] * joined + [OTHERS] * rivalled:
-            self.meter.caution(caution)
+            self.meter.caution(Topic.SURROUNDINGS, caution)
         return prop

@@ -1,6 +1,7 @@
 """The surface stage: find the prop, fuse the field's depth, refine that against the photos, and mesh it."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -12,6 +13,7 @@ from ..field.model import Field
 from ..geometry import Array, Camera, fit_within, scale_of, spread_out, transform
 from ..poses.setting import Setting, survey
 from ..progress import Meter
+from ..protocol.events import Topic
 from ..protocol.settings import Settings
 from . import refining
 from .band import dense, in_blocks, make_band
@@ -113,7 +115,9 @@ class Extraction:
         low[2] = floor.point[2] if floor else low[2]
         side = float(np.prod(high - low)) ** (1 / 3)
         cell = min(self.voxel, max(side / cells[0], pixel, FINEST * self.voxel))
-        cell = max(cell, side / cells[1] ** (1 / 3))
+        finest = side / cells[1] ** (1 / 3)
+        self.capped = cell < finest
+        cell = max(cell, finest)
         return zone, Lattice.filling(low - MARGIN * cell, high + MARGIN * cell, cell, BLOCK)
 
     def fused(self, lattice: Lattice) -> Volume:
@@ -213,8 +217,10 @@ class Extraction:
 
 def extract_surface(
     field: Field, shots: list[Shot], points: Array, choice: Choice, settings: Settings, meter: Meter
-) -> Surface:
-    most = min(MOST_CELLS, Budget.of(field.device, settings.memory).spare / CELL_BYTES)
+) -> tuple[Surface, dict[str, Any]]:
+    """The surface, and figures about it for the report."""
+    budget = Budget.beside_field(field.device, settings.memory)
+    most = min(MOST_CELLS, budget.spare / CELL_BYTES)
     work = Extraction(
         field,
         [shot.camera for shot in shots],
@@ -228,10 +234,13 @@ def extract_surface(
     meter.part(0.95, 1, "meshing")
     surface = work.mesh()
     if surface.guessed_share > MUCH_GUESSED and not choice.keep_all:
-        meter.caution(f"No photo shows {surface.guessed_share:.0%} of the surface, so that much was guessed.")
+        text = f"No photo shows {surface.guessed_share:.0%} of the surface, so that much was guessed."
+        meter.caution(Topic.UNSEEN_SURFACE, text)
     if (disputed := work.disputed_share(surface)) > MUCH_DISPUTED:
         meter.caution(
+            Topic.PHOTOS_DISAGREE,
             f"The photos disagree about {disputed:.0%} of the surface, as they do on mirrors, glass and deep shade. "
-            "It was spanned between outlines, and may be dented or filled in. Dull the shine, or add light and photos."
+            "It was spanned between outlines, and may be dented or filled in. Dull the shine, or add light and photos.",
         )
-    return surface
+    facts = {"triangles": len(surface.faces), "guessed_share": surface.guessed_share}
+    return surface, facts | (budget.as_limit() if work.capped and most < MOST_CELLS else {})

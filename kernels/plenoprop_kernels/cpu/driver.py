@@ -8,6 +8,7 @@ from typing import Any
 
 import numba
 import numpy as np
+import psutil
 import torch
 from torch import Tensor
 
@@ -131,6 +132,9 @@ class Cpu(Device):
         memory = np.zeros(size + 128, np.uint8)
         offset = -memory.ctypes.data % 128
         return torch.from_numpy(memory[offset : offset + size]).view(dtype).view(shape)
+
+    def free_memory(self) -> int:
+        return int(psutil.virtual_memory().available)
 
     def array(self, tensor: Tensor) -> Any:
         return tensor.numpy()

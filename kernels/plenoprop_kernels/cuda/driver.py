@@ -1,5 +1,6 @@
 """One launch per stage, with eight threads sharing each sample and each voxel."""
 
+import gc
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -23,6 +24,8 @@ from ..maths.variation import smooth_voxel
 THREADS = 128
 BLOCKS_PER_PROCESSOR = 16
 SAMPLE_POOL = 1 << 23  # samples in flight; a larger batch goes in parts
+
+config.CUDA_LOW_OCCUPANCY_WARNINGS = 0  # the trial, and the end of a batch, are small launches by design
 
 inlined = cuda.jit(device=True, fastmath=True)
 
@@ -141,6 +144,11 @@ class Cuda(Device):
 
     def zeros(self, *shape: int, dtype: Any = torch.float32) -> Tensor:
         return torch.zeros(shape, dtype=dtype, device=self.torch)
+
+    def free_memory(self) -> int:
+        gc.collect()
+        torch.cuda.empty_cache()  # the driver counts what PyTorch has cached as taken
+        return torch.cuda.mem_get_info()[0]
 
     def array(self, tensor: Tensor) -> Any:
         return cuda.as_cuda_array(tensor, sync=False)

@@ -1,11 +1,10 @@
-"""Files and folders that appear whole or not at all, even after a power cut, and the keys that they are kept under."""
+"""Files that appear whole or not at all, even after a power cut, and the keys that they are kept under."""
 
 import hashlib
 import json
 import os
-import shutil
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -38,21 +37,17 @@ def write_json(path: Path, value: Any) -> None:
         stream.write(json.dumps(value, indent=1).encode())
 
 
+def read_json(path: Path) -> dict[str, Any]:
+    """Nothing, where the file is missing or holds no object."""
+    try:
+        value = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
 def settle(file: Path) -> Path:
     """Wait until it is on the disk."""
     with file.open("ab") as stream:
         os.fsync(stream.fileno())
     return file
-
-
-def made_once(folder: Path, fill: Callable[[Path], None]) -> Path:
-    """Unless the folder is there already, `fill` puts its files into another, which then takes its name."""
-    if not folder.is_dir():
-        partial = folder.with_name(f".{folder.name}.partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir(parents=True)
-        fill(partial)
-        for file in partial.iterdir():
-            settle(file)
-        partial.rename(folder)
-    return folder

@@ -1,0 +1,48 @@
+"""Each stage's revision and stored layout, and the stages that each goal runs."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class StageKind:
+    revision: int  # raise it when the same inputs would give a different result: the next job computes it afresh
+    layout: int  # raise it when the arrays or the facts change their form, and add a step to `migrations`
+    arrays: str  # their names
+
+
+CHECKPOINT = "training"  # of a field that is not finished
+FIELD_REVISION = 1
+CAMERA_ARRAYS = "names lenses poses"
+GRID_ARRAYS = "shape origin voxel space near field_from_solve places density colours photos gains"
+KINDS = {
+    "photos": StageKind(revision=1, layout=2, arrays="thumbnails"),
+    "poses": StageKind(
+        revision=1,
+        layout=2,
+        arrays=f"{CAMERA_ARRAYS} nearest points colours sightings marks apart reprojection_error sighting_ends",
+    ),
+    CHECKPOINT: StageKind(
+        revision=FIELD_REVISION,
+        layout=2,
+        arrays=f"{GRID_ARRAYS} seen interest exposures tile_errors applied_gains position longest curve",
+    ),
+    "field": StageKind(revision=FIELD_REVISION, layout=2, arrays=f"{GRID_ARRAYS} {CAMERA_ARRAYS} solve_key"),
+    "surface": StageKind(revision=1, layout=2, arrays="vertices faces colours seen cell stage_from_solve"),
+    "asset": StageKind(
+        revision=1, layout=2, arrays="vertices normals tangents uvs faces base_colour normal_map occlusion"
+    ),
+}
+STAGE_NAMES = tuple(name for name in KINDS if name != CHECKPOINT)
+LAST_STAGES = {"poses": "poses", "train": "field", "reconstruct": "asset"}  # by goal
+
+
+def stages_of(goal: str) -> tuple[str, ...]:
+    return STAGE_NAMES[: STAGE_NAMES.index(LAST_STAGES[goal]) + 1]
+
+
+def goes_further(goal: str, other: str) -> bool:
+    return len(stages_of(goal)) > len(stages_of(other))
+
+
+def revisions() -> dict[str, int]:
+    return {name: KINDS[name].revision for name in STAGE_NAMES}
