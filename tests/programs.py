@@ -1,5 +1,6 @@
 """The programs that tests run as a user would."""
 
+import os
 import subprocess
 import sys
 import time
@@ -81,3 +82,15 @@ def mangled(value, chance):
     return chance.choice(
         [None, True, -1, 0, 10**400, 1e308, float("nan"), "", "..", "\0", "\ud800", "é" * 5000, [], [[]], {}, {"a": 1}]
     )
+
+
+def pretend_card(folder, name, driver, capability):
+    """A PATH with an `nvidia-smi` that tells of this card. With no capability, it is too old to know the query."""
+    answers = {
+        "name,driver_version": f"echo '{name}, {driver}'",
+        "compute_cap": f"echo {capability}" if capability else "exit 2",
+    }
+    cases = "".join(f"--query-gpu={query}) {answer};;\n" for query, answer in answers.items())
+    (folder / "nvidia-smi").write_text(f'#!/bin/sh\ncase "$1" in\n{cases}esac\n')
+    (folder / "nvidia-smi").chmod(0o755)
+    return f"{folder}{os.pathsep}{os.environ['PATH']}"

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 
+import av
 import numpy as np
 from PIL import Image
 from scipy.ndimage import map_coordinates
@@ -91,6 +92,38 @@ def shoot(folder, count=36):
     for name, camera in cameras.items():
         save(folder / name, trace(camera)[0] * gains[name])
     return Shoot(cameras, gains)
+
+
+def spun(camera, turn):
+    spin = np.eye(4)
+    spin[:3, :3] = Rotation.from_euler("z", -turn).as_matrix()
+    return camera.moved(spin)
+
+
+def turntable(folder, plain):
+    """Two rings, from a camera that shakes."""
+    random, stations, true, covers = np.random.default_rng(0), ring(36), {}, {}
+    for level, step in np.ndindex(2, 18):
+        eye, turn, name = stations[2 * level].position, (step + level / 2) * np.pi / 9, f"{level}_{step:02}.jpg"
+        camera = Camera(LENS, look_at(eye + random.normal(0, 0.002, 3), random.normal([0, 0, 0.45], 0.012)))
+        colours, covers[name] = trace(camera, turn, plain)
+        save(folder / name, colours * random.uniform(0.95, 1.05) + random.normal(0, 0.004, colours.shape))
+        true[name] = spun(camera, turn)
+    return true, covers
+
+
+def write_video(path, frames, turn=0, rate=30, codec="libx264", pixels="yuv444p", mirrored=False, **tags):
+    with av.open(path, "w") as container:
+        stream = container.add_stream(codec, rate, options={"crf": "8", "preset": "ultrafast"})
+        for name, value in (tags | {"height": len(frames[0]), "width": frames[0].shape[1], "pix_fmt": pixels}).items():
+            setattr(stream.codec_context, name, value)
+        stream.set_display_rotation(turn, hflip=mirrored)
+        for picture in frames:
+            frame = av.VideoFrame.from_ndarray(
+                np.ascontiguousarray(picture), "rgb24" if picture.itemsize == 1 else "rgb48le"
+            )
+            container.mux(stream.encode(frame.reformat(format=pixels, dst_colorspace=tags.get("colorspace"))))
+        container.mux(stream.encode())
 
 
 def write_nerf_synthetic(folder, count=27, lens=None):

@@ -3,7 +3,6 @@
 import shutil
 from fractions import Fraction
 
-import av
 import numpy as np
 import pytest
 from PIL import Image, ImageCms, ImageFilter, TiffImagePlugin
@@ -16,22 +15,9 @@ from plenoprop.capture.photos import decode, inspect
 from plenoprop.capture.preparing import screen, with_frames, with_previews
 from plenoprop.capture.read import read_capture
 from plenoprop.progress import Meter
+from synthetic import write_video
 
 BLOCKS = np.kron(np.random.default_rng(0).integers(40, 215, (6, 60, 3)), np.ones((16, 16, 1))).astype(np.uint8)
-
-
-def write_video(path, frames, turn=0, rate=30, codec="libx264", pixels="yuv444p", mirrored=False, **tags):
-    with av.open(path, "w") as container:
-        stream = container.add_stream(codec, rate, options={"crf": "8", "preset": "ultrafast"})
-        for name, value in (tags | {"height": len(frames[0]), "width": frames[0].shape[1], "pix_fmt": pixels}).items():
-            setattr(stream.codec_context, name, value)
-        stream.set_display_rotation(turn, hflip=mirrored)
-        for picture in frames:
-            frame = av.VideoFrame.from_ndarray(
-                np.ascontiguousarray(picture), "rgb24" if picture.itemsize == 1 else "rgb48le"
-            )
-            container.mux(stream.encode(frame.reformat(format=pixels, dst_colorspace=tags.get("colorspace"))))
-        container.mux(stream.encode())
 
 
 def panning(count, picture=BLOCKS):

@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 import trimesh
 from PIL import Image
-from scipy.spatial.transform import Rotation
 
 import plenoprop
 import synthetic
@@ -31,12 +30,6 @@ from plenoprop.poses.verdict import judge
 from programs import cameras_in
 
 
-def spun(camera, turn):
-    spin = np.eye(4)
-    spin[:3, :3] = Rotation.from_euler("z", -turn).as_matrix()
-    return camera.moved(spin)
-
-
 def worst_degrees(out, true):
     """Of the viewing directions, once the two sets of cameras are laid on each other."""
     found = cameras_in(out)
@@ -48,21 +41,9 @@ def worst_degrees(out, true):
     )
 
 
-def turntable(folder, plain):
-    """Two rings, from a camera that shakes."""
-    random, stations, true, covers = np.random.default_rng(0), synthetic.ring(36), {}, {}
-    for ring, step in np.ndindex(2, 18):
-        eye, turn, name = stations[2 * ring].position, (step + ring / 2) * np.pi / 9, f"{ring}_{step:02}.jpg"
-        camera = Camera(synthetic.LENS, look_at(eye + random.normal(0, 0.002, 3), random.normal([0, 0, 0.45], 0.012)))
-        colours, covers[name] = synthetic.trace(camera, turn, plain)
-        synthetic.save(folder / name, colours * random.uniform(0.95, 1.05) + random.normal(0, 0.004, colours.shape))
-        true[name] = spun(camera, turn)
-    return true, covers
-
-
 @pytest.mark.parametrize("plain", [False, True], ids=["cluttered", "plain"])
 def test_a_turntable_is_masked_and_solved(tmp_path, plain):
-    true, covers = turntable(tmp_path / "photos", plain)
+    true, covers = synthetic.turntable(tmp_path / "photos", plain)
     assert plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out")["stages"]["photos"]["turntable"]
     assert worst_degrees(tmp_path / "out", true) < 1.5
     masks = {photo.path.name: decode(photo)[..., 3] > 127 for photo in read_capture(tmp_path / "out").photos}

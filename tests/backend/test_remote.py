@@ -11,8 +11,8 @@ import zmq
 from PIL import Image, ImageFilter
 
 import synthetic
-from plenoprop.capture.read import read_capture
 from plenoprop import Refusal, Settings
+from plenoprop.capture.read import read_capture
 from plenoprop.jobfolder.files import JOB_FORMAT
 from plenoprop.protocol import messages
 from plenoprop.protocol.client import Client

@@ -103,9 +103,9 @@ def prop_of(report):
 
 def stand_in_render(job, target, ledger, picture):
     result = JobFolder(job).result()
-    with Outputs(result.origin.inputs(job) if result else [], ledger, unheard) as outputs:
-        with outputs.writing(target) as file:
-            file.write_bytes(picture)
+    outputs = Outputs(result.origin.inputs(job) if result else [], ledger, unheard)
+    with outputs, outputs.writing(target) as file:
+        file.write_bytes(picture)
 
 
 def forked(command, changes_left):

@@ -1,9 +1,14 @@
-"""Every CUDA kernel compiles with no card, and holds no float64, which consumer cards run very slowly."""
+"""Every CUDA kernel compiles and runs with no card, and holds no float64, which consumer cards run very slowly."""
 
 import importlib
 import inspect
+import json
 import pkgutil
+import platform
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +18,7 @@ from plenoprop_kernels.device import open_device
 from plenoprop_kernels.layout import Lottery, Objective, Rates, Sculpting, Texels, Variation, Views, f32
 from plenoprop_kernels.maths import gather, lens, lottery, sculpting
 from plenoprop_kernels.trial import random_scene
+from programs import ROOT
 
 cuda = pytest.importorskip("numba_cuda_mlir.cuda", reason="the `cuda` extra is not installed")
 driver = importlib.import_module("plenoprop_kernels.cuda.driver")
@@ -23,6 +29,7 @@ def array(rank, dtype=np.float32):
     return np.zeros((2,) * rank, dtype)
 
 
+NO_CARD = ROOT.parent / "shared" / "study" / "no_card" / "run"
 PHOTOS = Views(array(2), array(1, np.int64), array(1, np.int32))
 DEPTHS = Views(array(2), array(1, np.int64), array(1))
 LOTTERY = Lottery(
@@ -111,6 +118,18 @@ def test_no_maths_is_left_out():
     assert {function for function in written if function.__module__.startswith(maths.__name__)} <= set(
         driver.compiler.compiled
     )
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not NO_CARD.exists() or platform.machine() != "x86_64", reason="needs shared/study/no_card")
+def test_every_kernel_runs_as_on_the_cpu_and_without_a_warning(tiny_set, tmp_path):
+    script = Path(__file__).with_name("shadowed_job.py")
+    done = subprocess.run([NO_CARD, sys.executable, script, tiny_set, tmp_path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Warning" not in done.stderr
+    differences = json.loads(done.stdout.splitlines()[-1])
+    assert differences.keys() == {function.__name__ for function in (*STAGES, *ITEMS)}
+    assert max(differences.values()) < 1e-3, differences
 
 
 def test_float64_is_caught():
