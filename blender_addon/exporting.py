@@ -64,6 +64,7 @@ def scratch_objects(names: list[str]) -> Iterator[None]:
         yield
     finally:
         bpy.data.batch_remove(everything() - before)
+        layer.update()  # until then it lists what was removed
         for name, lender in lenders.items():
             lender.name = name
         for member in selected:

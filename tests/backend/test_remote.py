@@ -74,10 +74,10 @@ def test_a_remote_job_keeps_painted_maps_and_a_finished_prop(server, tiny_set, t
     assert [event.topic for event in heard if isinstance(event, Caution)].count(Topic.KEPT_FILES) == 1
     prop = (out / "prop.glb").read_bytes()
     assert "prop.glb" in run_remotely(server, capture, out, "poses")[-1].files
-    (capture / "train" / "r_0.png").unlink()
+    (capture / "train" / "r_5.png").unlink()
     assert "newer-poses/transforms.json" in run_remotely(server, capture, out, "poses")[-1].files
     assert (out / "prop.glb").read_bytes() == prop
-    assert len(cameras_in(out / "newer-poses")) == 17
+    assert cameras_in(out).keys() - cameras_in(out / "newer-poses").keys() == {"r_5.png"}
 
 
 def test_a_retouched_mask_reaches_the_server(server, tmp_path):

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -159,7 +160,8 @@ def test_a_job_that_is_interrupted_at_the_surface_leaves_the_last_one_whole(
     before, scores = public_files(tiny_copy), plenoprop.evaluate(tiny_copy)
     settings = TINY | {"holdout": 4 * (change == "holdout")}
     words = [PLENOPROP, "reconstruct", capture, "-o", tiny_copy, *options(settings)]
-    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         next(line for line in process.stderr if line.lower().startswith("surface"))
         process.send_signal(stop)
         process.stderr.read()

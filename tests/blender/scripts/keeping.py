@@ -118,8 +118,9 @@ class Layout:
 
 
 def labels_drawn(draw):
-    context = SimpleNamespace(**{name: getattr(bpy.context, name) for name in ("scene", "view_layer", "preferences")})
+    context = SimpleNamespace(scene=bpy.context.scene, view_layer=bpy.context.view_layer)
     context.region = SimpleNamespace(width=10**6)  # so that no line is wrapped
+    context.preferences = SimpleNamespace(system=SimpleNamespace(ui_scale=1))
     draw(layout := Layout(), context)
     return layout.texts
 
