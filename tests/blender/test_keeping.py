@@ -18,6 +18,7 @@ def assert_exports_follow(blender, job, scratch):
     levels = [found["set"].pop(f"SM_tiny_LOD{level}") for level in range(3)]
     assert [level["triangles"] for level in levels] == pytest.approx([1000, 500, 250], abs=5)
     assert max(levels[0]["sides"]) == pytest.approx(0.3, rel=1e-4)
+    assert all(mesh["closed"] for mesh in (*levels, *found["set"].values()))
     assert list(found["set"]) == ["UCX_SM_tiny_LOD0_00"]
     assert found["set"]["UCX_SM_tiny_LOD0_00"]["sides"] == pytest.approx(levels[0]["sides"], rel=0.01)
     assert sorted(found["rebuilt"]) == ["tiny_Collider", "tiny_LOD0", "tiny_LOD1", "tiny_LOD2"]

@@ -38,7 +38,9 @@ class Origin:
         return False
 
     def shares_photos(self, other: "Origin") -> bool:
-        return not set(self.digests.values()).isdisjoint(other.digests.values())
+        """Those with no digest go by their names."""
+        digests = set(other.digests.values())
+        return any(found in digests if found else name in other.digests for name, found in self.digests.items())
 
     def find_capture(self, job: Path) -> Path | None:
         return next((path for path in places.candidates(self.capture, job) if self.is_at(path)), None)

@@ -100,4 +100,4 @@ class Transcript:
             self.write(f"Caution: {event.text}" if isinstance(event, Caution) else event.text)
         elif isinstance(event, Progress) and self.reached != (tenth := (event.stage, int(event.fraction * 10))):
             self.reached = tenth
-            self.write(f"{event.stage:8}{event.fraction:4.0%}  {time_left(event):11}{event.detail}".rstrip())
+            self.write(f"{event.stage:7} {event.fraction:4.0%}  {time_left(event):11}{event.detail}".rstrip())

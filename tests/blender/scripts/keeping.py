@@ -41,6 +41,7 @@ def read_back(file):
     for member in (member for member in imported if member.type == "MESH"):
         points = np.array([member.matrix_world @ vertex.co for vertex in member.data.vertices])
         found[member.name] = {"triangles": len(member.data.loop_triangles), "sides": np.ptp(points, axis=0).tolist()}
+        found[member.name]["closed"] = 2 * len(member.data.edges) == len(member.data.loops)
     bpy.data.batch_remove(imported)
     return found
 
