@@ -12,9 +12,9 @@ from pathlib import Path
 
 import bpy
 
-from plenoprop.devices import card_problem, has_driver
 from plenoprop.protocol.errors import Refusal
 from plenoprop.protocol.session import start_program
+from plenoprop_kernels.backends.cards import card_problem, has_driver
 
 HERE = Path(__file__).parent
 SUFFIX, PROGRAMS = (".exe", "Scripts") if sys.platform == "win32" else ("", "bin")

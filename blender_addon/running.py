@@ -17,7 +17,7 @@ from plenoprop.protocol.settings import Checked, Settings
 from .preferences import find_backend
 
 PUMP_SECONDS, MOVING_SECONDS = 0.1, 0.005  # the second while files go to or from a server
-Sequel = Callable[[Done], object]
+Callback = Callable[[Done], object]
 
 
 class Job:
@@ -26,15 +26,15 @@ class Job:
         self.progress: Progress | None = None
         self.remarks: list[Note | Caution] = []
         self.ending: Ending | None = None
-        self.sequel: Sequel = lambda done: None
+        self.callback: Callback = lambda done: None
         self.previews: Any = None
         self.out: Path | None = None  # the job folder, if it has one
         self.timer: Callable[[], float | None] = self.tick  # Blender knows a timer by this very object
 
-    def start(self, goal: str, source: Path, target: Path, settings: Checked, sequel: Sequel) -> None:
-        """`sequel` brings the result into the scene."""
+    def start(self, goal: str, source: Path, target: Path, settings: Checked, callback: Callback) -> None:
+        """`callback` brings the result into the scene."""
         self.forget()
-        backend, self.sequel = find_backend(isinstance(settings, Settings)), sequel
+        backend, self.callback = find_backend(isinstance(settings, Settings)), callback
         self.session = Session(backend, source, target, settings, goal, previews=not bpy.app.background)
         self.out = target if isinstance(settings, Settings) else None
 
@@ -60,7 +60,7 @@ class Job:
     def conclude(self) -> None:
         if isinstance(self.ending, Done):
             try:
-                self.sequel(self.ending)
+                self.callback(self.ending)
             except Refusal as refusal:
                 self.ending = Refused(str(refusal))
             except OSError as error:

@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks import doors, growth, posing, props, studio, tools
 from benchmarks.bench import Bench, Figures
 from benchmarks.tables import plot, tables
-from plenoprop_kernels.device import open_device
+from plenoprop_kernels.backends.choosing import open_device
 
 
 def list_runs(bench: Bench) -> dict[str, Callable[[str], Figures]]:

@@ -36,8 +36,8 @@ def uv(*arguments: str | Path) -> None:
 
 def has_usable_card() -> bool:
     """Asked before gigabytes are downloaded for it."""
-    sys.path.insert(0, str(ROOT / "backend"))
-    from plenoprop.devices import card_problem, has_driver
+    sys.path.insert(0, str(ROOT / "kernels"))
+    from plenoprop_kernels.backends.cards import card_problem, has_driver
 
     if problem := card_problem():
         print(f"{problem} Setting up for the CPU.", flush=True)

@@ -13,9 +13,10 @@ from typing import Any
 from plenoprop import Settings
 from plenoprop.capture.read import read_capture
 from plenoprop.field.training import Trainer
+from plenoprop.layout.scene_layout import estimate_layout
 from plenoprop.progress import Meter
-from plenoprop_kernels.cpu.driver import Cpu
-from plenoprop_kernels.layout import Voxel
+from plenoprop_kernels.backends.cpu import Cpu
+from plenoprop_kernels.tables import Voxel
 
 STEPS = 300
 
@@ -25,13 +26,14 @@ def main(path: Path) -> None:
     if not capture.solve:
         raise SystemExit(f"{path} has no poses")
     photos = [photo for photo in capture.photos if photo.name not in capture.test_split]
-    trainer = Trainer(device, photos, capture.solve, Settings(quality="draft"), Meter())
+    layout = estimate_layout(list(capture.solve.cameras.values()), capture.solve.points, prop_only=False)
+    trainer = Trainer(device, photos, capture.solve, layout, Settings(quality="draft"), Meter())
     trainer.train(Meter())
     spent: Counter[str] = Counter()
 
     def timed(name: str, call: Callable[..., object]) -> Callable[..., None]:
         def run(*arguments: Any) -> None:
-            spent["touched"] += int(trainer.learning.touched.numpy().astype(bool).sum()) if name == "descend" else 0
+            spent["touched"] += int(trainer.optimiser.touched.numpy().astype(bool).sum()) if name == "descend" else 0
             began = time.perf_counter_ns()
             call(*arguments)
             spent[name] += time.perf_counter_ns() - began
@@ -54,7 +56,7 @@ def main(path: Path) -> None:
     for name, label in (stages | {"march": "of tracing, marching with a warm cache"}).items():
         print(f"{label}: {spent[name] / STEPS / 1e6:.1f} ms")
 
-    table = trainer.learning.gradient
+    table = trainer.optimiser.gradient
     sweep = timed("sweep", lambda: table.mul_(1))
     for _ in range(10):
         sweep()

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import synthetic
-from plenoprop_kernels.cpu.driver import Cpu
-from plenoprop_kernels.device import open_device
+from plenoprop_kernels.backends.choosing import open_device
+from plenoprop_kernels.backends.cpu import Cpu
 from programs import TINY, options, plenoprop, snapshot
 
 

@@ -1,6 +1,6 @@
 """Photos in, a textured prop out. The jobs import their heavy stages only when they are called."""
 
-from .pipeline.jobs import (
+from .api import (
     cut_out,
     evaluate,
     load_field,

@@ -23,7 +23,7 @@ import psutil
 from .protocol.errors import JobError, Refusal, explained
 from .protocol.events import Listener
 
-heard: set[str] = set()  # in a child: the words that its parent has told it
+control_flags: set[str] = set()  # in a child: the words that its parent has told it
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Child:
         self.tell((function, arguments))
 
     def tell(self, message: Any) -> None:
-        """After the call itself, each message is a word that joins the child's `heard`."""
+        """After the call itself, each message is a word that joins the child's `control_flags`."""
         with contextlib.suppress(OSError):  # a broken pipe, or EINVAL on Windows; `messages` reports its end
             self.process.stdin.write(pickle.dumps(message))
             self.process.stdin.flush()
@@ -111,7 +111,7 @@ def main() -> None:
     def outlive_nobody() -> None:
         with contextlib.suppress(EOFError, pickle.UnpicklingError):
             while True:
-                heard.add(pickle.load(orders))
+                control_flags.add(pickle.load(orders))
         shutil.rmtree(scratch, ignore_errors=True)
         os._exit(1)
 

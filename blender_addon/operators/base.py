@@ -8,7 +8,7 @@ from plenoprop.protocol.errors import Refusal, explained
 from plenoprop.protocol.events import Done, Refused, Transcript
 from plenoprop.protocol.settings import Checked
 
-from ..running import Sequel, job
+from ..running import Callback, job
 
 
 class Action(bpy.types.Operator):
@@ -35,10 +35,10 @@ class Choosing(Action):
         return {"RUNNING_MODAL"}
 
 
-def launch(goal: str, source: Path, target: Path, settings: Checked, sequel: Sequel) -> None:
+def launch(goal: str, source: Path, target: Path, settings: Checked, callback: Callback) -> None:
     if job.session:  # not a poll: a button that is disabled under the pointer stays so until the pointer leaves
         raise Refusal("A job is running already. Wait for it, or cancel it.")
-    job.start(goal, source, target, settings, sequel)
+    job.start(goal, source, target, settings, callback)
     if not bpy.app.background:
         job.watch()
     elif not isinstance(ending := job.wait(Transcript(print)), Done):  # timers never run headless

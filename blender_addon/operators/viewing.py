@@ -17,7 +17,7 @@ from plenoprop.protocol.settings import RenderSettings
 from ..importers import ledger, with_role
 from ..importers.cameras import is_photo_camera, look_through, make_camera
 from ..paths import resolved
-from ..running import Sequel
+from ..running import Callback
 from ..scans import needed_result, needed_scan
 from ..widgets import first_viewport
 from .base import Action, Choosing, launch
@@ -48,13 +48,13 @@ def frame_of(projection: Matrix, scan_from_camera: Matrix, width: int, height: i
     }
 
 
-def render_field(root: bpy.types.Object, frames: list[dict[str, Any]], target: Path, sequel: Sequel) -> None:
+def render_field(root: bpy.types.Object, frames: list[dict[str, Any]], target: Path, callback: Callback) -> None:
     """The newest field of the scan's job."""
     result = needed_result(root)
     folder = JobFolder(result.job).results().get(files.NEWER["train"], result).path
     (views := Path(tempfile.mkdtemp(dir=bpy.app.tempdir), "views.json")).write_text(json.dumps({"frames": frames}))
     launch(
-        "render", folder, target, RenderSettings(views=str(views), device=bpy.context.scene.plenoprop.device), sequel
+        "render", folder, target, RenderSettings(views=str(views), device=bpy.context.scene.plenoprop.device), callback
     )
 
 

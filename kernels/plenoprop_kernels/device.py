@@ -1,20 +1,14 @@
-"""What a driver offers, and the choice between drivers."""
+"""The interface that every backend offers."""
 
-import importlib.util
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, float32
 
-from .layout import STRIDE, Grid, Learning, Objective, Rates, Variation
-
-
-class DeviceError(RuntimeError):
-    """The device that was asked for cannot be used."""
+from .tables import STRIDE, Grid, LearningRates, Objective, OptimiserState, TvWeights
 
 
 class Device(ABC):
@@ -22,6 +16,10 @@ class Device(ABC):
 
     torch: torch.device
     description: str
+    is_card: bool
+    reserved_bytes: float  # of a memory budget: for libraries, compiled code and rays in flight
+    rays_at_once: int  # that a rendering traces in one launch
+    batch_scale: int  # how many times the CPU's training batch it takes to fill this device
 
     @abstractmethod
     def zeros(self, *shape: int, dtype: Any = float32) -> Tensor:
@@ -44,19 +42,23 @@ class Device(ABC):
         """Fill in each ray's light and median depth."""
 
     @abstractmethod
-    def render(self, grid: Grid, quantum: float, rays: Tensor) -> None:
+    def render(self, grid: Grid, min_weight: float, rays: Tensor) -> None:
         """Fill in each ray's colour, light and median depth."""
 
     @abstractmethod
-    def learn(self, grid: Grid, learning: Learning, objective: Objective, quantum: float, rays: Tensor) -> None:
-        """Render, and add the objective's gradient to `learning`."""
+    def forward_backward(
+        self, grid: Grid, optimiser: OptimiserState, objective: Objective, min_weight: float, rays: Tensor
+    ) -> None:
+        """Render, and add the objective's gradient to `optimiser`."""
 
     @abstractmethod
-    def smooth(self, grid: Grid, learning: Learning, variation: Variation, first: int, count: int) -> None:
+    def total_variation_step(
+        self, grid: Grid, optimiser: OptimiserState, tv_weights: TvWeights, first: int, count: int
+    ) -> None:
         """Add the gradient of total variation to `count` rows from `first`."""
 
     @abstractmethod
-    def descend(self, grid: Grid, learning: Learning, rates: Rates) -> None:
+    def rmsprop_step(self, grid: Grid, optimiser: OptimiserState, rates: LearningRates) -> None:
         """Step the touched voxels, and clear their gradient."""
 
     def bind(self, value: Any) -> Any:
@@ -68,33 +70,7 @@ class Device(ABC):
         return type(value)(*map(self.bind, value)) if hasattr(value, "_fields") else value
 
 
-def most_samples(grid: Grid, quantum: float) -> int:
+def most_samples(grid: Grid, min_weight: float) -> int:
     """A bound on the samples that one ray can keep."""
     steps = 3 * (int(grid.size_x) + int(grid.size_y) + int(grid.size_z)) / STRIDE
-    return math.ceil(1 / quantum if quantum else steps) + 2
-
-
-@cache
-def open_device(name: str) -> Device:
-    """`cpu`, `cuda` or `auto`. Where `auto` falls back to the CPU, the device's description says why."""
-    if name == "cpu":
-        return importlib.import_module(".cpu.driver", __package__).Cpu()
-    if name == "auto":
-        try:
-            return open_device("cuda")
-        except DeviceError as error:
-            return importlib.import_module(".cpu.driver", __package__).Cpu(str(error))
-    if name != "cuda":
-        raise DeviceError(f"there is no device called {name}")
-    if torch.version.cuda is None:
-        raise DeviceError("this build of PyTorch has no CUDA")
-    if not torch.cuda.is_available():
-        raise DeviceError("no NVIDIA card with a driver that suits PyTorch was found")
-    if importlib.util.find_spec("numba_cuda_mlir") is None:
-        raise DeviceError("Plenoprop was installed without its `cuda` extra")
-    try:
-        device: Device = importlib.import_module(".cuda.driver", __package__).Cuda()
-        importlib.import_module(".trial", __package__).compare(device, open_device("cpu"))
-    except Exception as error:  # drivers and compilers fail in many ways, and each leaves the CPU
-        raise DeviceError(f"the CUDA kernels failed their trial run ({error})") from error
-    return device
+    return math.ceil(1 / min_weight if min_weight else steps) + 2

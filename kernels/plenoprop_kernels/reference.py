@@ -8,27 +8,27 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from .layout import (
+from .sparse import origin_of, shape_of
+from .tables import (
     APART,
     BETA_FLOOR,
     COLOUR_KNEE,
     DARK,
     DENSITY_KNEE,
-    DISTANCE,
     DIVIDE,
     EMPTY,
     FAINT,
     RELU,
+    SDF,
     STRIDE,
     Grid,
     Objective,
     Ray,
-    Sculpting,
+    SdfRegulariser,
     Space,
-    Variation,
+    TvWeights,
     Voxel,
 )
-from .sparse import origin_of, shape_of
 
 
 class Rendering(NamedTuple):
@@ -38,7 +38,7 @@ class Rendering(NamedTuple):
     weights: Tensor
     thickness: Tensor
     places: Tensor
-    course: "Course"
+    contraction: "Contraction"
 
 
 def harmonics(direction: Tensor) -> Tensor:
@@ -49,7 +49,7 @@ def harmonics(direction: Tensor) -> Tensor:
     return torch.stack([*terms, second / 2 * (x * x - y * y)], -1)
 
 
-class Course:
+class Contraction:
     """Converts between distance along rays and place, as `maths.space` describes."""
 
     def __init__(self, space: Space, origin: Tensor, direction: Tensor) -> None:
@@ -122,20 +122,20 @@ def render(grid: Grid, rays: Tensor) -> Rendering:
     origin, direction, backdrop, gain = (
         rays[:, at : at + 3] for at in (Ray.ORIGIN, Ray.DIRECTION, Ray.BACKDROP, Ray.GAIN)
     )
-    course, step = Course(grid.space, origin, direction), STRIDE * float(grid.voxel)
+    contraction, step = Contraction(grid.space, origin, direction), STRIDE * float(grid.voxel)
     count = sum(shape_of(grid)) + int(2 / step)
     places = (torch.arange(-count, count, device=rays.device) + rays[:, Ray.JITTER, None]) * step
-    warped = course.warp(course.points(course.distance(places)), places)
+    warped = contraction.warp(contraction.points(contraction.distance(places)), places)
     raw, table = interpolate(grid, (warped - origin_of(grid)) / float(grid.voxel))
 
-    last = course.last
-    walked = (places >= course.place(rays[:, Ray.NEAR, None])) & (places < last) & (raw > FAINT)
+    last = contraction.last
+    walked = (places >= contraction.place(rays[:, Ray.NEAR, None])) & (places < last) & (raw > FAINT)
     density = raw.relu() if grid.rule == RELU else softplus(raw)
-    if grid.rule == DISTANCE:  # a stride's thickness is softplus's rise over it, and only a shift has a gradient
-        before = raw.detach().where(places >= course.place(rays[:, Ray.NEAR, None]), EMPTY).roll(1, 1)
+    if grid.rule == SDF:  # a stride's thickness is softplus's rise over it, and only a shift has a gradient
+        before = raw.detach().where(places >= contraction.place(rays[:, Ray.NEAR, None]), EMPTY).roll(1, 1)
         places = places - step / 2
         middle, table = interpolate(
-            grid, (course.points(course.distance(places)) - origin_of(grid)) / float(grid.voxel)
+            grid, (contraction.points(contraction.distance(places)) - origin_of(grid)) / float(grid.voxel)
         )
         shift = middle - middle.detach()
         density = (softplus(raw.detach() + shift) - softplus(before + shift)).relu()
@@ -144,34 +144,34 @@ def render(grid: Grid, rays: Tensor) -> Rendering:
     before, after = (density - density.cumsum(1)).exp(), (-density.cumsum(1)).exp()
     weights, light = before - after, after[:, -1]
 
-    view = (table[..., : Voxel.BASE].unflatten(-1, (3, 8)) * harmonics(direction)[:, None, None]).sum(-1)
-    colours = (view + table[..., Voxel.BASE : Voxel.BASE + 3] / math.sqrt(4 * math.pi) + 0.5).clamp(min=0)
+    view = (table[..., : Voxel.SH_DC].unflatten(-1, (3, 8)) * harmonics(direction)[:, None, None]).sum(-1)
+    colours = (view + table[..., Voxel.SH_DC : Voxel.SH_DC + 3] / math.sqrt(4 * math.pi) + 0.5).clamp(min=0)
     colour = gain * (weights[..., None] * colours).sum(1) + light[:, None] * backdrop
 
-    halfway = course.distance((places + step * ((before - 0.5) / weights.clamp(min=1e-12) - 0.5)).minimum(last))
+    halfway = contraction.distance((places + step * ((before - 0.5) / weights.clamp(min=1e-12) - 0.5)).minimum(last))
     depth = halfway.where((before >= 0.5) & (after < 0.5), 0).sum(1)
-    return Rendering(colour, light, depth, weights, density, places, course)
+    return Rendering(colour, light, depth, weights, density, places, contraction)
 
 
 def loss(seen: Rendering, rays: Tensor, objective: Objective) -> Tensor:
-    wanted, weights = rays[:, Ray.WANTED : Ray.WANTED + 3], seen.weights
+    wanted, weights = rays[:, Ray.TARGET : Ray.TARGET + 3], seen.weights
     error = (seen.colour - wanted).abs()
     squared = error.clamp(max=float(objective.huber))
     colour = (squared * (error - squared / 2)).sum()
     apart = (seen.places[0, :, None] - seen.places[0, None, :]).abs()
     distortion = ((weights @ apart) * weights).sum() / 2
-    miss = (seen.places - seen.course.place(rays[:, Ray.ANCHOR, None])) ** 2
-    astray = (weights * miss / (miss + float(objective.anchor_reach) ** 2)).sum(1) + seen.light
-    anchor = astray[rays[:, Ray.ANCHOR] > 0].sum()
+    miss = (seen.places - seen.contraction.place(rays[:, Ray.SPARSE_DEPTH, None])) ** 2
+    astray = (weights * miss / (miss + float(objective.sparse_depth_scale) ** 2)).sum(1) + seen.light
+    sparse_depth = astray[rays[:, Ray.SPARSE_DEPTH] > 0].sum()
     sparsity = (1 + 2 * seen.thickness**2).log().sum()
-    solid = (weights * (seen.places < seen.course.chord)).sum(1)
+    solid = (weights * (seen.places < seen.contraction.chord)).sum(1)
     beta = ((solid + BETA_FLOOR).log() + (1 - solid + BETA_FLOOR).log()).sum()
-    priors = {"distortion": distortion, "anchor": anchor, "sparsity": sparsity, "beta": beta}
-    priors["outline"] = ((seen.light - rays[:, Ray.CLEAR]) ** 2).sum() / 2
+    priors = {"distortion": distortion, "sparse_depth": sparse_depth, "sparsity": sparsity, "beta": beta}
+    priors["silhouette"] = ((seen.light - rays[:, Ray.MASK_TRANSMITTANCE]) ** 2).sum() / 2
     return colour + sum(float(getattr(objective, name)) * term for name, term in priors.items())
 
 
-def total_variation(grid: Grid, variation: Variation) -> Tensor:
+def total_variation(grid: Grid, tv_weights: TvWeights) -> Tensor:
     """Over every pair of occupied neighbours."""
     links, density = grid.links.view(shape_of(grid)), grid.density.view(shape_of(grid))
     x = origin_of(grid)[0] + float(grid.voxel) * torch.arange(len(links), device=links.device)
@@ -183,24 +183,24 @@ def total_variation(grid: Grid, variation: Variation) -> Tensor:
         rise = ((raw[1:] - raw[:-1])[pairs] ** 2 + DENSITY_KNEE**2).sqrt()
         change = grid.colours[rows[1:][pairs]] - grid.colours[rows[:-1][pairs]]
         contrast = (change.square().sum(1) + COLOUR_KNEE**2).sqrt()
-        inner = float(variation.density) * rise + float(variation.colour) * contrast
-        beyond = float(variation.background_density) * rise + float(variation.background_colour) * contrast
+        inner = float(tv_weights.density) * rise + float(tv_weights.colour) * contrast
+        beyond = float(tv_weights.background_density) * rise + float(tv_weights.background_colour) * contrast
         total = total + beyond.where(outer[1:][pairs], inner).sum()
     return total
 
 
-def shape_push(grid: Grid, sculpting: Sculpting) -> Tensor:
+def shape_push(grid: Grid, regulariser: SdfRegulariser) -> Tensor:
     """What the priors ask of each voxel near the surface of a signed distance, as a gradient.
 
     The eikonal term holds its slope at 1. Curvature spreads from voxel to voxel as heat does, and only so fast across
     a crease: unlike a penalty on curvature, that leaves balls and tubes as thick as they are.
     """
-    distance = (grid.density.view(shape_of(grid)) / -float(sculpting.sharpness)).requires_grad_()
-    near = (grid.links.view(shape_of(grid)) > 0) & (distance.abs() < float(sculpting.reach))
-    near &= torch.arange(near.shape[2], device=near.device) >= float(sculpting.ground)
+    distance = (grid.density.view(shape_of(grid)) / -float(regulariser.sharpness)).requires_grad_()
+    near = (grid.links.view(shape_of(grid)) > 0) & (distance.abs() < float(regulariser.reach))
+    near &= torch.arange(near.shape[2], device=near.device) >= float(regulariser.ground)
     before, after = (torch.stack([distance.roll(way, axis) for axis in range(3)]) for way in (1, -1))
     (eikonal,) = torch.autograd.grad((((after - before)[:, near].norm(dim=0) / 2 - 1) ** 2).sum() / 2, distance)
-    bend, crease = ((before + after).sum(0) - 6 * distance).detach(), float(sculpting.crease)
+    bend, crease = ((before + after).sum(0) - 6 * distance).detach(), float(regulariser.crease)
     sides = itertools.product((1, -1), range(3))
     spill = sum((bend.roll(*side) - bend).clamp(-crease, crease) * near.roll(*side) for side in sides)
-    return (float(sculpting.eikonal) * eikonal + float(sculpting.smoothness) * spill) * near
+    return (float(regulariser.eikonal) * eikonal + float(regulariser.smoothness) * spill) * near

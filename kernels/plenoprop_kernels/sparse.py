@@ -4,23 +4,23 @@ import torch
 from torch import Tensor
 
 from .device import Device
-from .layout import BRICK, DIVIDE, EMPTY, FAINT, RELU, SOFTPLUS, Grid, Index, Learning, Space, Voxel, f32, u32
+from .tables import BRICK, DIVIDE, EMPTY, FAINT, RELU, SOFTPLUS, Grid, Index, OptimiserState, Space, Voxel, f32, u32
 
 GAP_STRIDES = (1, 1, 1, 1, 2, 2, 4, 4, 8)  # each at most one more than the sum of those before it
 
 
-def dilate(mask: Tensor, by: int = 1) -> Tensor:
-    """Set all that is `by` away along any axes. With `by` over 1, the mask must already be that thick."""
-    for axis in range(mask.dim()):
-        grown, length = mask.clone(), mask.shape[axis]
+def dilate(mask: Tensor, by: int = 1, diagonally: bool = True) -> Tensor:
+    """Set all that is `by` away along any axes, or along one alone. With `by` over 1, the mask must be that thick."""
+    grown = mask.clone()
+    for axis, length in enumerate(mask.shape):
+        source = grown.clone() if diagonally and axis else mask
         reach = min(by, length - 1)
-        grown.narrow(axis, reach, length - reach).logical_or_(mask.narrow(axis, 0, length - reach))
-        grown.narrow(axis, 0, length - reach).logical_or_(mask.narrow(axis, reach, length - reach))
-        mask = grown
-    return mask
+        grown.narrow(axis, reach, length - reach).logical_or_(source.narrow(axis, 0, length - reach))
+        grown.narrow(axis, 0, length - reach).logical_or_(source.narrow(axis, reach, length - reach))
+    return grown
 
 
-def find_gaps(occupied: Tensor) -> Tensor:
+def build_skip_grid(occupied: Tensor) -> Tensor:
     """For each brick, a lower bound on the distance to a brick with an occupied point in or on it."""
     bricks = occupied
     for axis in range(3):
@@ -31,25 +31,25 @@ def find_gaps(occupied: Tensor) -> Tensor:
             merged[: len(others)] |= others
         bricks = merged.movedim(0, axis)
     bricks = bricks.contiguous()
-    gaps = torch.zeros_like(bricks, dtype=torch.uint8)
+    skip_grid = torch.zeros_like(bricks, dtype=torch.uint8)
     for stride in GAP_STRIDES:
-        gaps += ~bricks
+        skip_grid += ~bricks
         bricks = dilate(bricks, stride)
-        gaps += (~bricks).to(torch.uint8) * (stride - 1)
-    return gaps
+        skip_grid += (~bricks).to(torch.uint8) * (stride - 1)
+    return skip_grid
 
 
 def make_grid(
     device: Device, occupied: Tensor, origin: list[float], voxel: float, space: Space, rule: float = SOFTPLUS
 ) -> tuple[Grid, Tensor]:
     """An empty, grey grid with a row for each occupied point; and each row's index in the lattice."""
-    places = torch.nn.functional.pad(occupied.flatten().nonzero()[:, 0], (1, 0))
+    row_cells = torch.nn.functional.pad(occupied.flatten().nonzero()[:, 0], (1, 0))
     links, density = device.zeros(occupied.numel(), dtype=torch.int32), device.zeros(occupied.numel())
     density.fill_(0 if rule == RELU else EMPTY)
-    links[places[1:]] = torch.arange(1, len(places), dtype=torch.int32, device=device.torch)
-    tables = links, density, find_gaps(occupied), device.zeros(len(places), Voxel.COLUMNS)
+    links[row_cells[1:]] = torch.arange(1, len(row_cells), dtype=torch.int32, device=device.torch)
+    tables = links, density, build_skip_grid(occupied), device.zeros(len(row_cells), Voxel.COLUMNS)
     (x, y, z), (left, front, bottom) = map(u32, occupied.shape), map(f32, origin)
-    return Grid(*tables, x, y, z, left, front, bottom, f32(voxel), f32(rule), Space(*map(f32, space))), places.int()
+    return Grid(*tables, x, y, z, left, front, bottom, f32(voxel), f32(rule), Space(*map(f32, space))), row_cells.int()
 
 
 def shape_of(grid: Grid) -> tuple[int, int, int]:
@@ -66,11 +66,11 @@ def background_start(grid: Grid) -> Index:
     return u32(min(max(planes, 0), int(grid.size_x)) * int(grid.size_y) * int(grid.size_z))
 
 
-def refresh_gaps(grid: Grid) -> None:
+def refresh_skip_grid(grid: Grid) -> None:
     """Let rays skip the voxels that have faded, too."""
-    grid.gaps[:] = find_gaps(grid.density.view(shape_of(grid)) > (0 if grid.rule == RELU else FAINT))
+    grid.skip_grid[:] = build_skip_grid(grid.density.view(shape_of(grid)) > (0 if grid.rule == RELU else FAINT))
 
 
-def start_learning(device: Device, places: Tensor) -> Learning:
-    touched, seen = (device.zeros(len(places), dtype=torch.uint8) for _ in range(2))
-    return Learning(device.zeros(len(places), Voxel.COLUMNS), touched, seen, places)
+def make_optimiser_state(device: Device, row_cells: Tensor) -> OptimiserState:
+    touched, seen = (device.zeros(len(row_cells), dtype=torch.uint8) for _ in range(2))
+    return OptimiserState(device.zeros(len(row_cells), Voxel.COLUMNS), touched, seen, row_cells)

@@ -5,7 +5,7 @@ import time
 
 import trimesh
 
-from plenoprop.asset.simplify import simplify
+from plenoprop.mesh.decimation import decimate
 
 from .bench import Bench, Figures
 from .props import HEAVY, bake_heavy
@@ -28,7 +28,7 @@ def triangles(bench: Bench, name: str) -> Figures:
     )
     finer, baked = trimesh.load_mesh(bench.out / name / "surface.ply").subdivide().subdivide(), []
     for count in (HEAVY // 10, HEAVY):
-        trimesh.Trimesh(*simplify(finer.vertices, finer.faces, count)).export(file := bench.out / name / "input.ply")
+        trimesh.Trimesh(*decimate(finer.vertices, finer.faces, count)).export(file := bench.out / name / "input.ply")
         began = time.monotonic()
         bake_heavy(str(bench.out / "few"), str(file))
         baked.append({"asset": {"seconds": time.monotonic() - began}})

@@ -11,26 +11,26 @@ from PIL import Image
 from scipy.optimize import least_squares
 
 from environments import BLENDER, program
-from plenoprop.asset import formats
+from plenoprop.api import ignore_event
 from plenoprop.asset.building import Asset, Order, build_asset
-from plenoprop.asset.casting import Caster
-from plenoprop.asset.simplify import simplify
 from plenoprop.asset.viewing import Viewer, clay
 from plenoprop.capture.model import Shot
 from plenoprop.capture.photos import decode
 from plenoprop.capture.read import read_capture
+from plenoprop.commands.sources import open_source
+from plenoprop.export import formats
 from plenoprop.geometry import Array, transform, unit
 from plenoprop.jobfolder.folder import open_result
+from plenoprop.mesh.decimation import decimate
+from plenoprop.mesh.normals import vertex_normals
+from plenoprop.mesh.ray_casting import RayCaster
 from plenoprop.pictures import psnr
-from plenoprop.pipeline.jobs import unheard
-from plenoprop.pipeline.records import pack_solve, unpack_fields, unpack_solve
-from plenoprop.pipeline.sources import open_source
+from plenoprop.pipeline.records import pack_solve, unpack_dataclass, unpack_solve
 from plenoprop.progress import Meter
 from plenoprop.report.gallery import on_backdrop, round_about
 from plenoprop.report.shapes import Shape
 from plenoprop.surface.extraction import Surface
-from plenoprop.surface.meshing import vertex_normals
-from plenoprop_kernels.device import open_device
+from plenoprop_kernels.backends.choosing import open_device
 
 from .bench import Bench, Figures, measured
 from .studio import SCENES
@@ -49,11 +49,13 @@ def withhold_points(job: Path) -> Array:
     """Take some well-seen sparse points out of a job's poses, before it trains."""
     arrays = stage_arrays(job, "poses")
     solve = unpack_solve(arrays)
-    tracks = np.bincount(np.concatenate(list(solve.sightings.values())), minlength=len(solve.points))
+    tracks = np.bincount(np.concatenate(list(solve.track_ids.values())), minlength=len(solve.points))
     kept = (np.arange(len(tracks)) % WITHHELD > 0) | (tracks < 3)
-    marks = {name: solve.marks[name][kept[seen]] for name, seen in solve.sightings.items()}
-    sightings = {name: (kept.cumsum() - 1)[seen[kept[seen]]] for name, seen in solve.sightings.items()}
-    rest = replace(solve, points=solve.points[kept], colours=solve.colours[kept], sightings=sightings, marks=marks)
+    keypoints = {name: solve.keypoints[name][kept[seen]] for name, seen in solve.track_ids.items()}
+    track_ids = {name: (kept.cumsum() - 1)[seen[kept[seen]]] for name, seen in solve.track_ids.items()}
+    rest = replace(
+        solve, points=solve.points[kept], colours=solve.colours[kept], track_ids=track_ids, keypoints=keypoints
+    )
     np.savez(job / "stages" / "poses.npz", allow_pickle=False, **arrays | pack_solve(rest))
     return solve.points[~kept]
 
@@ -96,11 +98,11 @@ def write_sheet(bench: Bench) -> None:
     rows = []
     for job in (bench.out / name for name in (*REAL, *SCENES, "urn-draft", "urn-standard", "urn-plain-standard")):
         if (job / "stages" / "asset.npz").exists():
-            own = unpack_fields(Asset, stage_arrays(job, "asset"))
-            full = unpack_fields(Surface, stage_arrays(job, "surface"))
+            own = unpack_dataclass(Asset, stage_arrays(job, "asset"))
+            full = unpack_dataclass(Surface, stage_arrays(job, "surface"))
             frame = np.array(open_result(job).report["world_from_solve"])
             eye = stage_arrays(job, "poses")["poses"][0, :3, 3]
-            cameras, caster = round_about(full.vertices, frame, eye), Caster(full.vertices, full.faces)
+            cameras, caster = round_about(full.vertices, frame, eye), RayCaster(full.vertices, full.faces)
             normals, viewer = vertex_normals(full.vertices, full.faces), Viewer(own, own.base_colour)
             sights = [
                 (hits.hit.reshape(camera.lens.height, -1), clay(hits.blend(normals), camera))
@@ -117,14 +119,14 @@ def asset(bench: Bench, name: str) -> Figures:
     """Of the urn-standard run. The field colours the same mesh at its vertices, and then at every pixel."""
     job, device = bench.out / "urn-standard", bench.device
     source, score, report = (
-        open_source(job, device, 1, unheard),
+        open_source(job, device, 1, ignore_event),
         bench.score(job.name, bench.captures / "urn", "prop.glb"),
         open_result(job).report,
     )
-    own = unpack_fields(Asset, stage_arrays(job, "asset"))
+    own = unpack_dataclass(Asset, stage_arrays(job, "asset"))
     viewer, caster, at_vertices = (
         Viewer(own, own.base_colour),
-        Caster(own.vertices, own.faces),
+        RayCaster(own.vertices, own.faces),
         source.field.colours_at(own.vertices, own.normals),
     )
     scores = []
@@ -178,7 +180,7 @@ def heavy_surface(bench: Bench) -> Path:
     """urn-standard's, subdivided and brought down to two million triangles, with colours at its vertices."""
     if not (heavy := bench.out / "heavy.ply").exists():
         finer = trimesh.load_mesh(bench.out / "urn-standard" / "surface.ply").subdivide()
-        vertices, faces = simplify(finer.vertices, finer.faces, HEAVY)
+        vertices, faces = decimate(finer.vertices, finer.faces, HEAVY)
         trimesh.Trimesh(
             vertices, faces, vertex_colors=(np.abs(vertices) % 0.1 * 2550).astype(np.uint8), process=False
         ).export(heavy)

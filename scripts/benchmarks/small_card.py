@@ -17,13 +17,13 @@ import pretend
 import torch
 
 import plenoprop
-from plenoprop.pipeline import making
+from plenoprop.pipeline import devices
 from plenoprop.protocol.events import Event, Note, Progress
-from plenoprop_kernels.cpu.driver import Cpu
-from plenoprop_kernels.cuda.driver import Cuda
+from plenoprop_kernels.backends.cpu import Cpu
+from plenoprop_kernels.backends.cuda import Cuda
 
 TAKEN = 1e9  # by the desktop and the CUDA context
-METHODS = ("each", "find_depths", "render", "learn", "smooth", "descend")
+METHODS = ("each", "find_depths", "render", "forward_backward", "total_variation_step", "rmsprop_step")
 
 
 class Memory:
@@ -78,7 +78,7 @@ def main(capture: str, out: str, gibibytes: str, seconds: str = "0") -> None:
     with (
         patch("torch.cuda.mem_get_info", lambda: (size - TAKEN - memory.live, size)),
         patch("torch.cuda.get_device_properties", lambda: types.SimpleNamespace(name="none", multi_processor_count=1)),
-        patch.object(making, "open_device", lambda name: card()),
+        patch.object(devices, "open_device", lambda name: card()),
         pretend.Mode(),
     ):
         report = plenoprop.reconstruct(capture, out, plenoprop.Settings(seconds=float(seconds)), memory.listen)

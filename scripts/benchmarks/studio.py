@@ -14,8 +14,8 @@ import numba
 import numpy as np
 from PIL import Image
 
-from plenoprop.asset.casting import Caster
 from plenoprop.geometry import Array, unit
+from plenoprop.mesh.ray_casting import RayCaster
 
 from . import models
 
@@ -124,7 +124,7 @@ class Studio:
     def __init__(self, scene: Scene) -> None:
         scene.model(clay := models.Clay())
         self.scene, self.mesh, self.random = scene, clay.mesh(), np.random.default_rng(len(scene.model.__name__))
-        self.caster, self.table = Caster(self.mesh.vertices, self.mesh.faces), self.random.uniform(-1, 1, 4096)
+        self.caster, self.table = RayCaster(self.mesh.vertices, self.mesh.faces), self.random.uniform(-1, 1, 4096)
         self.sun = unit(np.array([0.8, 0.5, 0.2 if scene.low_sun else 1.2]))
         normals, marks = self.mesh.vertex_normals, (np.arange(LIGHT_MAP) + 0.5) * 2 * FLOOR / LIGHT_MAP - FLOOR
         self.skin = np.column_stack([self.mesh.vertices, normals, *self.light(self.mesh.vertices, normals)]).astype("f")

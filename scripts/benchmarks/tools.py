@@ -19,8 +19,8 @@ import plenoprop
 from environments import BLENDER, ROOT, program
 from plenoprop import CutoutSettings, Settings
 from plenoprop.cutout.sheets import Sheet
+from plenoprop.export.clouds import write_cloud
 from plenoprop.geometry import Array
-from plenoprop.pipeline.export import write_cloud
 from plenoprop.protocol import messages
 from plenoprop.protocol.client import Client, read_ticket
 from plenoprop.protocol.events import Progress

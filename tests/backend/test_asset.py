@@ -15,19 +15,20 @@ import plenoprop
 import synthetic
 from plenoprop import Refusal, Settings
 from plenoprop.asset.building import Order, build_asset
-from plenoprop.asset.casting import Caster
-from plenoprop.asset.mesh import uv_areas
-from plenoprop.asset.simplify import collision_hull, levels_of_detail, simplify
-from plenoprop.asset.unwrap import unwrap
 from plenoprop.asset.viewing import Viewer, check_likeness
 from plenoprop.capture.model import Shot
 from plenoprop.capture.photos import inspect
 from plenoprop.geometry import GLTF_FROM_WORLD, unit
+from plenoprop.mesh.decimation import collision_hull, decimate, levels_of_detail
+from plenoprop.mesh.ray_casting import RayCaster
+from plenoprop.mesh.topology import component_labels
+from plenoprop.mesh.unwrap import unwrap
+from plenoprop.mesh.uv_mesh import uv_areas
 from plenoprop.pictures import psnr
 from plenoprop.progress import Meter
 from plenoprop.protocol.errors import JobError
 from plenoprop.surface.extraction import Surface
-from plenoprop.surface.meshing import march, pieces_of
+from plenoprop.surface.isosurface import march
 from plenoprop.surface.volume import Lattice, Volume
 from programs import ROOT, TINY, cameras_in
 
@@ -53,7 +54,7 @@ def knobbly():
 
 @pytest.mark.parametrize("budget", [3001, 12_000])
 def test_the_budget_is_met_and_the_mesh_stays_manifold(knobbly, budget):
-    light = trimesh.Trimesh(*simplify(*knobbly, budget))
+    light = trimesh.Trimesh(*decimate(*knobbly, budget))
     assert 0.98 * budget <= len(light.faces) <= budget
     assert (light.is_watertight, light.euler_number) == (True, trimesh.Trimesh(*knobbly).euler_number)
     assert light.volume == pytest.approx(trimesh.Trimesh(*knobbly).volume, rel=0.05)
@@ -61,14 +62,14 @@ def test_the_budget_is_met_and_the_mesh_stays_manifold(knobbly, budget):
 
 def test_an_impossible_budget_says_what_is_needed(knobbly):
     with pytest.raises(Refusal, match=r"100 triangles is impossible.* need \d"):
-        simplify(*knobbly, 100)
+        decimate(*knobbly, 100)
 
 
 @pytest.mark.parametrize("shape", ["prop", "knobbly"])
 def test_uvs_are_even_apart_and_never_mirrored(knobbly, shape):
-    vertices, faces = simplify(*(knobbly if shape == "knobbly" else meshed(synthetic.distance_to_prop, 0.015)), 5000)
+    vertices, faces = decimate(*(knobbly if shape == "knobbly" else meshed(synthetic.distance_to_prop, 0.015)), 5000)
     sources, charted, uvs = unwrap(vertices, faces, 2048)
-    areas, charts = uv_areas(uvs, charted), pieces_of(charted, len(uvs))[charted[:, 0]]
+    areas, charts = uv_areas(uvs, charted), component_labels(charted, len(uvs))[charted[:, 0]]
     density = np.sqrt(areas / trimesh.Trimesh(vertices[sources], charted, process=False).area_faces)
     assert (areas > 0).all()
     assert 0 < uvs.min() < uvs.max() < 1
@@ -82,9 +83,12 @@ def test_uvs_are_even_apart_and_never_mirrored(knobbly, shape):
 
 
 def test_levels_of_detail_keep_their_place_in_the_texture():
-    vertices, faces = simplify(*meshed(synthetic.distance_to_prop, 0.015), 6000)
+    vertices, faces = decimate(*meshed(synthetic.distance_to_prop, 0.015), 6000)
     sources, charted, uvs = unwrap(vertices, faces, 1024)
-    levels, top = levels_of_detail(vertices[sources], charted, uvs, 2), Caster(np.pad(uvs, ((0, 0), (0, 1))), charted)
+    levels, top = (
+        levels_of_detail(vertices[sources], charted, uvs, 2),
+        RayCaster(np.pad(uvs, ((0, 0), (0, 1))), charted),
+    )
     assert [len(level) for level in levels] == [3000, 1500]
     assert trimesh.Trimesh(vertices[sources], levels[-1]).is_watertight
     hits = top.cast(np.pad(uvs[levels[-1]].mean(1), ((0, 0), (0, 1)), constant_values=1), np.array([0, 0, -1]))
@@ -123,7 +127,7 @@ def baked(device, tmp_path_factory):
 
 def looked_up(asset, picture):
     """Points of the mesh, a map's values there, and the mesh's normals and tangents."""
-    hits = Caster(asset.vertices, asset.faces).look(synthetic.ring(7)[1])
+    hits = RayCaster(asset.vertices, asset.faces).look(synthetic.ring(7)[1])
     u, v = (hits.blend(asset.uvs) * 512).astype(int).T
     return hits.blend(asset.vertices), picture[511 - v, u] / 255, hits.blend(asset.normals), hits.blend(asset.tangents)
 
@@ -138,7 +142,7 @@ def test_highlights_and_exposure_stay_out_of_the_base_colour(baked):
 
 
 def test_the_normal_map_restores_the_full_surface(baked):
-    points, bumps, normals, tangents = looked_up(baked[0][0], baked[0][0].normal_map)
+    points, tangent_normals, normals, tangents = looked_up(baked[0][0], baked[0][0].normal_map)
     frame = np.stack([tangents[:, :3], np.cross(normals, tangents[:, :3]) * tangents[:, 3:], normals], 1)
     true = unit(
         np.stack(
@@ -151,13 +155,13 @@ def test_the_normal_map_restores_the_full_surface(baked):
     )
     mapped, bare = (
         np.degrees(np.arccos((unit(own) * true).sum(1).clip(max=1))).mean()
-        for own in (np.einsum("nk,nkd->nd", 2 * bumps - 1, frame), normals)
+        for own in (np.einsum("nk,nkd->nd", 2 * tangent_normals - 1, frame), normals)
     )
     assert mapped < min(2.5, bare / 2)
 
 
 def test_occlusion_darkens_the_crease_and_delighting_lifts_it(baked):
-    (points, openness, _, _), (lit, unlit) = (
+    (points, ambient_occlusion, _, _), (lit, unlit) = (
         looked_up(baked[0][0], baked[0][0].occlusion),
         (looked_up(own, own.base_colour)[1] for own in baked[0]),
     )
@@ -165,7 +169,7 @@ def test_occlusion_darkens_the_crease_and_delighting_lifts_it(baked):
         (np.abs(points[:, 2] - 0.39) < 0.02) & (np.hypot(points[:, 0] - 0.05, points[:, 1]) < 0.22),
         points[:, 2] > 0.75,
     )
-    assert openness[crease].mean() < 0.6 < 0.98 < openness[top].mean()
+    assert ambient_occlusion[crease].mean() < 0.6 < 0.98 < ambient_occlusion[top].mean()
     assert unlit[crease].mean() > 1.1 * lit[crease].mean()
     assert unlit[top].mean() == pytest.approx(lit[top].mean(), rel=0.01)
 
@@ -229,7 +233,7 @@ def test_the_texture_size_only_bakes_again(tiny_set, tiny_copy):
 
 def retopology(job, mirrored):
     surface = trimesh.load_mesh(job / "surface.ply")
-    vertices, faces = simplify(surface.vertices, surface.faces, 300)
+    vertices, faces = decimate(surface.vertices, surface.faces, 300)
     sources, faces, uvs = unwrap(vertices, faces, 1024)
     return trimesh.Trimesh(
         vertices[sources],
@@ -247,7 +251,7 @@ def test_the_bake_runs_onto_a_supplied_mesh_where_it_stands(job, job_copy, photo
     prop = trimesh.load_mesh(job_copy / "prop.glb").apply_transform(GLTF_FROM_WORLD.T)
     np.testing.assert_allclose(prop.triangles, mesh.triangles, atol=1e-5)
     np.testing.assert_allclose(prop.visual.uv[prop.faces], mesh.visual.uv[mesh.faces], atol=1e-5)
-    hits = Caster(prop.vertices, prop.faces).look(cameras_in(job_copy)["09.jpg"])
+    hits = RayCaster(prop.vertices, prop.faces).look(cameras_in(job_copy)["09.jpg"])
     shown = trimesh.visual.uv_to_color(hits.blend(prop.visual.uv), prop.visual.material.baseColorTexture)[:, :3] / 255
     assert psnr(shown, synthetic.trace(photos.cameras["09.jpg"])[0].reshape(-1, 3)[hits.hit]) > 23
 

@@ -12,7 +12,7 @@ import pytest
 import trimesh
 
 from plenoprop import Refusal
-from plenoprop.pipeline.batching import plan_tasks
+from plenoprop.batch.tasks import plan_tasks
 from programs import PLENOPROP, TINY, gone, options, plenoprop, until
 from servers import free_port
 

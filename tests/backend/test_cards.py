@@ -11,11 +11,11 @@ from packaging.requirements import Requirement
 import environments
 import plenoprop
 from plenoprop import Refusal, Settings
-from plenoprop.devices import card_problem
 from plenoprop.field import budget
-from plenoprop.pipeline import making
+from plenoprop.pipeline import devices
 from plenoprop.protocol.events import Progress
-from plenoprop_kernels.cpu.driver import Cpu
+from plenoprop_kernels.backends.cards import card_problem
+from plenoprop_kernels.backends.cpu import Cpu
 from programs import ROOT, TINY, pretend_card, reused
 from programs import plenoprop as run
 
@@ -50,7 +50,7 @@ def test_a_job_and_the_doctor_name_the_remedy(tiny_set, tmp_path, monkeypatch):
 
 def test_what_pytorch_has_cached_counts_as_free(monkeypatch):
     pytest.importorskip("numba_cuda_mlir", reason="the `cuda` extra is not installed")
-    from plenoprop_kernels.cuda.driver import Cuda
+    from plenoprop_kernels.backends.cuda import Cuda
 
     card = {"free": 1e9, "cached": 4e9}
     monkeypatch.setattr(torch.cuda, "empty_cache", lambda: card.update(free=card["free"] + card.pop("cached")))
@@ -60,7 +60,7 @@ def test_what_pytorch_has_cached_counts_as_free(monkeypatch):
 
 def test_a_job_is_not_refused_for_memory_after_its_training(tiny_set, tmp_path, monkeypatch):
     device = Cpu()
-    monkeypatch.setattr(making, "open_device", lambda name: device)
+    monkeypatch.setattr(devices, "open_device", lambda name: device)
 
     def fill_memory(event):
         if isinstance(event, Progress) and event.stage == "field" and event.fraction == 1:
@@ -72,7 +72,7 @@ def test_a_job_is_not_refused_for_memory_after_its_training(tiny_set, tmp_path, 
 
 def test_more_memory_trains_again_only_a_field_that_lacked_it(tiny_set, tiny_copy, posed_set, tmp_path, monkeypatch):
     assert len(reused(plenoprop.reconstruct(tiny_set, tiny_copy, Settings(**TINY, memory=12)))) == 5
-    monkeypatch.setattr(budget, "RESERVE", {"cpu": 0, "cuda": 0})
+    monkeypatch.setattr(Cpu, "reserved_bytes", 0)
     monkeypatch.setattr(budget, "LEAST_SPARE", 0)
 
     def trains(memory):

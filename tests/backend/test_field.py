@@ -17,10 +17,12 @@ from plenoprop.field import budget, schedule, training
 from plenoprop.field.schedule import Phase, Schedule
 from plenoprop.field.training import Trainer
 from plenoprop.geometry import Camera, look_at
+from plenoprop.layout.scene_layout import estimate_layout
 from plenoprop.progress import Meter
 from plenoprop.protocol.events import Note, Progress
 from plenoprop.report.metrics import field_psnr, on_white
-from plenoprop_kernels.device import open_device
+from plenoprop_kernels.backends.choosing import open_device
+from plenoprop_kernels.backends.cpu import Cpu
 
 SMALL = synthetic.LENS.resized(160, 120)
 BRIEF = Schedule(
@@ -38,9 +40,9 @@ def trained(folder, **settings):
     capture, events = read_capture(folder), []
     held = capture.held_out(6)
     photos = [photo for photo in capture.photos if photo.name not in held]
-    trainer = Trainer(
-        open_device("auto"), photos, capture.solve, Settings(quality="draft", **settings), Meter(events.append)
-    )
+    layout = estimate_layout(list(capture.solve.cameras.values()), capture.solve.points, prop_only=False)
+    settings = Settings(quality="draft", **settings)
+    trainer = Trainer(open_device("auto"), photos, capture.solve, layout, settings, Meter(events.append))
     facts = trainer.train(Meter(events.append))
     cameras = capture.solve.cameras
     scores = [
@@ -108,14 +110,14 @@ def test_voxels_are_never_finer_than_a_pixel(posed_set, monkeypatch):
         schedule.SCHEDULES, "draft", replace(BRIEF, phases=(*BRIEF.phases[:2], Phase(1000, 30, 512, 0.1, 0.01)))
     )
     trainer, *_ = trained(posed_set)
-    assert trainer.field.grain == pytest.approx(2.1 / 210, rel=0.05)
+    assert trainer.field.voxel_size == pytest.approx(2.1 / 210, rel=0.05)
 
 
 def test_the_voxels_are_fitted_to_the_memory(posed_set, monkeypatch):
-    monkeypatch.setattr(budget, "RESERVE", {"cpu": 0, "cuda": 0})
+    monkeypatch.setattr(Cpu, "reserved_bytes", 0)
     monkeypatch.setattr(budget, "LEAST_SPARE", 0)
     trainer, _, notes, score = trained(posed_set, memory=0.012)
-    tables = (*trainer.field.grid[:4], *trainer.learning, *trainer.lessons.views)
+    tables = (*trainer.field.grid[:4], *trainer.optimiser, *trainer.training_set.views)
     assert 0.006e9 < sum(table.nbytes for table in tables) <= 0.012e9
     assert any("voxels across and not 80" in note for note in notes)
     assert score > 24

@@ -7,14 +7,14 @@ import torch
 import trimesh
 
 import synthetic
-from plenoprop.asset.casting import Caster
-from plenoprop.field.sampling import deal_tickets, make_lottery
-from plenoprop.field.views import camera_row, make_views, near_distance, packed
+from plenoprop.field.ray_sampler import make_sampler, rebuild_inverse_cdf
 from plenoprop.geometry import Camera, Lens, transform
+from plenoprop.mesh.ray_casting import RayCaster
 from plenoprop.surface.fusion import FAR, fuse
-from plenoprop_kernels.layout import UNKNOWN_ALPHA, Ray
+from plenoprop.views import camera_row, make_views, near_distance, packed
 from plenoprop_kernels.maths.lens import picture_ray
-from plenoprop_kernels.maths.lottery import draw_ray
+from plenoprop_kernels.maths.ray_sampling import draw_ray
+from plenoprop_kernels.tables import UNKNOWN_ALPHA, Ray
 
 BENT = Lens(70, 50, 60, 63, 33, 27, k1=-0.15, k2=0.05, k3=0.01, p1=0.004, p2=-0.003)
 
@@ -35,26 +35,26 @@ def test_training_rays_carry_their_own_pixels_colour_and_follow_the_tickets(devi
     pictures = [random.integers(0, 256, (c.lens.height, c.lens.width, 4), np.uint8) for c in cameras]
     pictures = [np.where(picture == UNKNOWN_ALPHA, 0, picture) for picture in pictures]
     views = make_views(device, cameras, map(packed, pictures), torch.int32)
-    lottery = make_lottery(device, cameras, np.float32([[1, 20.25, 30.75, 1.5]]), 4000)
-    deal_tickets(lottery, torch.where(lottery.tiles[:, 0] == 0, 1.0, 5.0), 0.5)
+    sampler = make_sampler(device, cameras, np.float32([[1, 20.25, 30.75, 1.5]]), 4000)
+    rebuild_inverse_cdf(sampler, torch.where(sampler.tiles[:, 0] == 0, 1.0, 5.0), 0.5)
     rays = device.zeros(4000, Ray.COLUMNS)
-    device.each(draw_ray, len(rays), len(rays), 10, 5, 7, views, lottery, rays)
+    device.each(draw_ray, len(rays), len(rays), 10, 5, 7, views, sampler, rays)
     np.testing.assert_allclose(pixels_of(cameras[1], rays[:10]), [[20.25, 30.75]] * 10, atol=0.01)
-    assert rays[:, Ray.ANCHOR].tolist() == [1.5] * 10 + [0] * 3990
-    assert abs(float(lottery.sources[:, 0].float().mean()) - 5 * 12 / (5 * 12 + 20)) < 0.01
+    assert rays[:, Ray.SPARSE_DEPTH].tolist() == [1.5] * 10 + [0] * 3990
+    assert abs(float(sampler.sources[:, 0].float().mean()) - 5 * 12 / (5 * 12 + 20)) < 0.01
     for number, (camera, picture) in enumerate(zip(cameras, pictures, strict=True)):
-        own = rays[lottery.sources[:, 0] == number]
+        own = rays[sampler.sources[:, 0] == number]
         u, v = pixels_of(camera, own).astype(int).T
         colour, alpha = np.split(picture[v, u] / 255, [3], 1)
         wanted = colour * alpha + own[:, Ray.BACKDROP : Ray.BACKDROP + 3].cpu().numpy() * (1 - alpha)
-        np.testing.assert_allclose(own[:, Ray.WANTED : Ray.WANTED + 3].cpu(), wanted, atol=1e-5)
+        np.testing.assert_allclose(own[:, Ray.TARGET : Ray.TARGET + 3].cpu(), wanted, atol=1e-5)
 
 
 def test_fused_depth_crosses_zero_on_the_surface(device):
     ball = trimesh.creation.icosphere(5, 0.3).apply_translation([0, 0, 0.45])
     cameras, depths = synthetic.ring(24, BENT.resized(350, 250)), []
     for camera in cameras:
-        hits = Caster(ball.vertices, ball.faces).look(camera)
+        hits = RayCaster(ball.vertices, ball.faces).look(camera)
         depths.append(
             torch.full((len(hits.hit),), FAR).masked_scatter(torch.tensor(hits.hit), torch.tensor(hits.distances))
         )

@@ -23,7 +23,7 @@ from plenoprop.capture.read import read_capture
 from plenoprop.geometry import Camera, Lens, fit_similarity, look_at, transform
 from plenoprop.poses import features
 from plenoprop.poses.checks import fault_of
-from plenoprop.poses.firmness import without_loose_cameras
+from plenoprop.poses.covariance import without_loose_cameras
 from plenoprop.poses.matching import Matcher
 from plenoprop.poses.posing import RECIPES
 from plenoprop.poses.verdict import judge
@@ -127,8 +127,8 @@ def test_a_camera_that_only_a_far_wall_holds_is_not_trusted(photos):
     random, odd = np.random.default_rng(0), photos.cameras["07.jpg"]
     wall = transform(odd.pose, random.uniform([-6, -5, 15], [6, -4.5, 15], (150, 3)))
     points = np.vstack([random.normal([0, 0, 0.45], 0.2, (150, 3)), wall])
-    sightings = dict.fromkeys(photos.cameras, np.arange(150)) | {"07.jpg": np.arange(147, 300)}
-    solve = Solve(photos.cameras, points, sightings=sightings, marks=sightings)
+    track_ids = dict.fromkeys(photos.cameras, np.arange(150)) | {"07.jpg": np.arange(147, 300)}
+    solve = Solve(photos.cameras, points, track_ids=track_ids, keypoints=track_ids)
     assert set(photos.cameras) - set(without_loose_cameras(solve).cameras) == {"07.jpg"}
 
 

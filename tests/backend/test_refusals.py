@@ -12,7 +12,7 @@ import torch
 from scipy.ndimage import gaussian_filter
 
 import synthetic
-from plenoprop.devices import VISIBLE
+from plenoprop_kernels.backends.cards import VISIBLE
 from programs import plenoprop
 
 

@@ -16,14 +16,14 @@ from plenoprop import Refusal, RenderSettings
 from plenoprop.capture.model import Capture, Solve
 from plenoprop.capture.photos import inspect
 from plenoprop.capture.read import read_capture
+from plenoprop.export.cameras import write_undistorted
 from plenoprop.field.model import Field
 from plenoprop.field.module import FieldModule
 from plenoprop.geometry import OPENGL_FROM_OPENCV, Camera, look_at
 from plenoprop.pictures import psnr
-from plenoprop.pipeline.export import write_undistorted
 from plenoprop_kernels import reference
-from plenoprop_kernels.layout import Ray, Voxel
-from plenoprop_kernels.trial import random_scene
+from plenoprop_kernels.backends.self_test import random_scene
+from plenoprop_kernels.tables import Ray, Voxel
 from programs import plenoprop as run
 
 
@@ -67,11 +67,11 @@ def test_renderings_never_replace_the_photos_of_given_cameras(job, posed_set):
 
 @pytest.mark.parametrize("kind", ["360", "forward", "rectified"])
 def test_autograd_matches_the_reference(device, kind):
-    grid, learning, rays = random_scene(device, kind)
+    grid, optimiser, rays = random_scene(device, kind)
     rays[:, Ray.NEAR], rays[:, Ray.JITTER] = 0, 0.5
     rays[:, Ray.BACKDROP : Ray.BACKDROP + 3], rays[:, Ray.GAIN : Ray.GAIN + 3] = 0, 1
     twin = grid._replace(density=grid.density.double().requires_grad_(), colours=grid.colours.double().requires_grad_())
-    module = FieldModule(Field(device, grid, learning.places, np.eye(4), 0.0, {}), np.eye(4))
+    module = FieldModule(Field(device, grid, optimiser.row_cells, np.eye(4), 0.0, {}), np.eye(4))
     module.quantum = 0
     found, wanted = (
         module(rays[:, :3].view(16, 16, 3), 3 * rays[:, 3:6].view(16, 16, 3)),
@@ -80,7 +80,7 @@ def test_autograd_matches_the_reference(device, kind):
     for colour, alpha in ((found.colour, found.alpha), (wanted.colour, 1 - wanted.light)):
         (1e-6 * (colour.sin().sum() + alpha.square().sum())).backward()
     for ours, theirs in (
-        (module.density.grad, twin.density.grad[learning.places[1:]]),
+        (module.density.grad, twin.density.grad[optimiser.row_cells[1:]]),
         (module.colours.grad, twin.colours.grad[1:, : Voxel.DENSITY]),
     ):
         assert (ours - theirs).norm() < 1e-3 * theirs.norm()

@@ -11,22 +11,22 @@ from scipy import ndimage
 import plenoprop
 import synthetic
 from plenoprop import MeshSettings, Refusal, Settings
-from plenoprop.asset.casting import Caster
-from plenoprop.field.views import make_views, packed
+from plenoprop.mesh.ray_casting import RayCaster
 from plenoprop.progress import Meter
-from plenoprop.surface import refining
-from plenoprop.surface.band import make_band
+from plenoprop.surface import sdf_training
 from plenoprop.surface.closure import guess_unseen
 from plenoprop.surface.fusion import FAR, fuse, with_thin_parts
-from plenoprop.surface.meshing import march, worth_keeping
-from plenoprop.surface.outlines import Outlined
-from plenoprop.surface.parting import Skin, part
+from plenoprop.surface.graph_cut import SurfaceGraph, part
+from plenoprop.surface.isosurface import extract_isosurface, worth_keeping
+from plenoprop.surface.narrow_band import make_band
 from plenoprop.surface.pits import without_pits
+from plenoprop.surface.silhouettes import Silhouettes
 from plenoprop.surface.volume import Lattice, Volume
+from plenoprop.views import make_views, packed
 from plenoprop_kernels import reference
-from plenoprop_kernels.layout import Sculpting, Shape, f32
-from plenoprop_kernels.maths.sculpting import step_shape, weigh_shape
-from plenoprop_kernels.sparse import start_learning
+from plenoprop_kernels.maths.sdf import eikonal_term, sdf_step
+from plenoprop_kernels.sparse import make_optimiser_state
+from plenoprop_kernels.tables import SdfRegulariser, Shape, f32
 
 LATTICE = Lattice(np.array([-0.47, -0.47, -0.06]), 0.015, (64, 64, 72))
 
@@ -38,7 +38,7 @@ def from_point(lattice, centre):
 def test_blocks_follow_the_surface_and_mesh_without_seams():
     lattice = Lattice.filling(np.full(3, -1.0), np.full(3, 1.0), 0.01, 8)
     volume = Volume.build(lattice, lambda first, last: (from_point(lattice.part(first, last), (0, 0, 0)) - 0.9) / 0.02)
-    mesh = trimesh.Trimesh(*march(volume), process=False)
+    mesh = trimesh.Trimesh(*extract_isosurface(volume), process=False)
     assert volume.blocks.size < 0.3 * np.prod(lattice.shape)
     assert (mesh.is_watertight, mesh.euler_number) == (True, 2)
     assert mesh.volume == pytest.approx(4 / 3 * np.pi * 0.9**3, rel=1e-3)
@@ -70,7 +70,9 @@ def test_colour_parts_a_prop_from_a_cloth_that_it_lies_on():
     colours = np.where(patch[:, None], [0.4, 0.6, 0.8], [0.55, 0.5, 0.5]) + np.random.default_rng(0).normal(
         0, 0.01, (1600, 3)
     )
-    assert (part(Skin((40, 40, 1), cells, colours, np.tile([0, 0, 1.0], (1600, 1))), 2 - middle / 5) == patch).all()
+    assert (
+        part(SurfaceGraph((40, 40, 1), cells, colours, np.tile([0, 0, 1.0], (1600, 1))), 2 - middle / 5) == patch
+    ).all()
 
 
 def test_the_priors_push_as_the_reference_does(device):
@@ -81,13 +83,15 @@ def test_the_priors_push_as_the_reference_does(device):
         ((0.3 - torch.from_numpy(from_point(LATTICE, (0, 0, 0.45)))) / 0.005 + noise).to(device.torch),
         3,
     )
-    sculpting, shape = (
-        Sculpting(*map(f32, (3, 2.2, 20, 0.1, 0, 0.7, 1.3, 1))),
-        device.zeros(len(band.places), Shape.COLUMNS),
+    regulariser, shape = (
+        SdfRegulariser(*map(f32, (3, 2.2, 20, 0.1, 0, 0.7, 1.3, 1))),
+        device.zeros(len(band.row_cells), Shape.COLUMNS),
     )
-    for item in (weigh_shape, step_shape):
-        device.each(item, len(band.places) - 1, band.grid, start_learning(device, band.places), sculpting, shape)
-    wanted = reference.shape_push(band.grid, sculpting).flatten()[band.places[1:]]
+    for item in (eikonal_term, sdf_step):
+        device.each(
+            item, len(band.row_cells) - 1, band.grid, make_optimiser_state(device, band.row_cells), regulariser, shape
+        )
+    wanted = reference.shape_push(band.grid, regulariser).flatten()[band.row_cells[1:]]
     assert wanted.abs().mean() > 0.01
     torch.testing.assert_close(shape[1:, Shape.MEAN] * 10, wanted, atol=2e-4, rtol=1e-3)
 
@@ -101,7 +105,7 @@ def plain(device):
     views, nothing = make_views(device, cameras, map(packed, pictures), torch.int32), np.zeros((0, 3))
     blind = views._replace(pixels=torch.full_like(views.pixels, FAR, dtype=torch.float32))
     true = synthetic.distance_to_prop(LATTICE.points(np.ones(LATTICE.shape, bool))).reshape(LATTICE.shape)
-    return Outlined(device, cameras, views, device.zeros(32 * 12 * 9) + 1, nothing, 0.03, blind), true
+    return Silhouettes(device, cameras, views, device.zeros(32 * 12 * 9) + 1, nothing, 0.03, blind), true
 
 
 def in_cells(distances, device):
@@ -114,7 +118,11 @@ def test_refining_lifts_a_dent_out_of_plain_paint(plain, device):
         np.maximum(true, 0.17 - from_point(LATTICE, at)),
         (np.abs(true) < 0.008) & (from_point(LATTICE, at) < 0.15),
     )
-    refined = refining.refine(in_cells(dented, device), LATTICE, photos, refining.PLANS["draft"], Meter()).cpu().numpy()
+    refined = (
+        sdf_training.refine(in_cells(dented, device), LATTICE, photos, sdf_training.PLANS["draft"], Meter())
+        .cpu()
+        .numpy()
+    )
     assert (dented - true)[there].mean() > 2 * LATTICE.cell
     assert np.abs(refined - true / LATTICE.cell)[there].mean() < 0.6
 
@@ -123,9 +131,9 @@ def test_a_pit_is_filled_unless_sparse_points_line_it(plain, device):
     (photos, true), (x, y, z) = plain, LATTICE.axes()
     shaft = np.maximum(np.hypot(x - 0.05, y) - 0.07, 0.6 - z)
     drilled, inner = in_cells(np.maximum(true, -shaft), device), (35, 31, 55)
-    outside = Outlined(**vars(photos) | {"points": LATTICE.points((np.abs(true) < 0.004) & (shaft > 0.05))})
+    outside = Silhouettes(**vars(photos) | {"points": LATTICE.points((np.abs(true) < 0.004) & (shaft > 0.05))})
     assert drilled[inner] > 0 > without_pits(drilled, LATTICE, outside)[inner]
-    lined = Outlined(**vars(photos) | {"points": LATTICE.points(np.abs(drilled.cpu().numpy()) < 0.3)})
+    lined = Silhouettes(**vars(photos) | {"points": LATTICE.points(np.abs(drilled.cpu().numpy()) < 0.3)})
     assert without_pits(drilled, LATTICE, lined)[inner] > 0
 
 
@@ -136,7 +144,7 @@ def test_a_wire_that_fusing_loses_is_kept_and_a_ball_is_not_fattened(device):
     )
     both, cameras = wire + ball.apply_translation([0.15, 0, 0.45]), synthetic.ring(32, synthetic.LENS.resized(160, 120))
     pictures = []
-    for hits in map(Caster(both.vertices, both.faces).look, cameras):
+    for hits in map(RayCaster(both.vertices, both.faces).look, cameras):
         pictures.append(torch.full((len(hits.hit),), FAR))
         pictures[-1][hits.hit] = torch.from_numpy(hits.distances).float()
     depths = make_views(device, cameras, pictures, torch.float32)

@@ -10,8 +10,8 @@ from scipy.spatial.transform import Rotation
 
 import plenoprop
 import synthetic
-from plenoprop.asset.casting import Caster
 from plenoprop.geometry import GLTF_FROM_WORLD, scale_of, transform
+from plenoprop.mesh.ray_casting import RayCaster
 from plenoprop.pictures import on_white, psnr
 from plenoprop.protocol.events import Progress
 from programs import cameras_in, snapshot
@@ -59,7 +59,7 @@ def test_the_texture_shows_what_a_held_out_photo_does(job, photos):
     prop = trimesh.load_mesh(job.out / "prop.glb")
     assert 0.95 * 3000 <= len(prop.faces) <= 3000
     assert prop.visual.material.metallicFactor == 0
-    hits = Caster(transform(GLTF_FROM_WORLD.T, prop.vertices), prop.faces).look(cameras_in(job.out)["09.jpg"])
+    hits = RayCaster(transform(GLTF_FROM_WORLD.T, prop.vertices), prop.faces).look(cameras_in(job.out)["09.jpg"])
     shown = trimesh.visual.uv_to_color(hits.blend(prop.visual.uv), prop.visual.material.baseColorTexture)[:, :3] / 255
     wanted, covered = synthetic.trace(photos.cameras["09.jpg"])
     assert (hits.hit & covered.ravel()).sum() / (hits.hit | covered.ravel()).sum() > 0.95

@@ -11,8 +11,9 @@ import trimesh
 import synthetic
 from plenoprop.capture.model import Capture, Solve
 from plenoprop.capture.photos import Photo
+from plenoprop.export import cameras as camera_files
+from plenoprop.export.clouds import write_cloud
 from plenoprop.geometry import Lens
-from plenoprop.pipeline import export
 from programs import TINY
 
 
@@ -73,8 +74,10 @@ def test_cameras_reproject_within_half_a_pixel(module, tmp_path):
     cameras = {name: synthetic.ring(5, lens)[n] for n, (name, lens) in enumerate(lenses.items())}
     solve = Solve(cameras, np.array([[0.05, -0.07, 0.5]]), np.array([[220, 40, 90]], np.uint8))
     photos = [Photo(name, tmp_path / name, "", (1, 1), 1, "", None, False) for name in lenses]
-    export.write_cameras(tmp_path / "transforms.json", tmp_path, Capture(tmp_path, photos), solve, set(), np.eye(4))
-    export.write_cloud(tmp_path / "points.ply", solve.points, solve.colours)
+    camera_files.write_cameras(
+        tmp_path / "transforms.json", tmp_path, Capture(tmp_path, photos), solve, set(), np.eye(4)
+    )
+    write_cloud(tmp_path / "points.ply", solve.points, solve.colours)
     (tmp_path / "job.json").write_text('{"plenoprop_format": 1}')
     (tmp_path / "report.json").write_text(
         json.dumps({"verdict": "done", "capture": "a", "stages": {"poses": {"points": 1}}, "files": []})

@@ -26,7 +26,7 @@ from plenoprop.jobfolder.outputs import Outputs
 from plenoprop.jobfolder.publishing import portable_report, publish_refusal, publishing
 from plenoprop.jobfolder.result import as_facts
 from plenoprop.jobfolder.storage import digest, key_of
-from plenoprop.pipeline.stages import Stages
+from plenoprop.pipeline.runner import Stages
 
 STEPS = 24
 DONE, FAULT, REFUSED, KILLED = 0, 1, 2, 9
@@ -77,8 +77,8 @@ def stand_in_job(goal, capture, out, settings):
             publish_refusal(folder, refused, lambda path: path.write_text(refused["reason"]))
             raise Refusal("The region is empty.")
         if goal == "reconstruct":
-            run("surface", parent=runner.begun["field"].token)
-            run("asset", settings.triangles, parent=runner.begun["surface"].token)
+            run("surface", parent=runner.token("field"))
+            run("asset", settings.triangles, parent=runner.token("surface"))
         report |= {"stages": runner.facts(), "solve_key": solve_key, "masks": masks, "photos": key_of(photos)}
         with publishing(folder, goal, folder.covering(goal, report)) as publication:
             contents = {files.CAMERAS: solve_key}

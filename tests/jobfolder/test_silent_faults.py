@@ -8,7 +8,7 @@ import pytest
 
 import plenoprop
 from plenoprop import Refusal, Settings
-from plenoprop.pipeline import meshing
+from plenoprop.commands import mesh
 from programs import TINY, leaks, options
 from programs import plenoprop as run
 
@@ -26,12 +26,12 @@ def test_a_replaced_held_out_photo_is_not_scored_against(tiny_set, tmp_path):
 def test_a_mesh_is_fused_from_the_training_cameras_alone(tiny_job, tmp_path, monkeypatch):
     counts = []
 
-    class Counted(meshing.Extraction):
+    class Counted(mesh.Extraction):
         def __init__(self, field, cameras, *others):
             counts.append(len(cameras))
             super().__init__(field, cameras, *others)
 
-    monkeypatch.setattr(meshing, "Extraction", Counted)
+    monkeypatch.setattr(mesh, "Extraction", Counted)
     plenoprop.mesh_field(tiny_job, tmp_path / "a.ply")
     report = json.loads((tiny_job / "report.json").read_text())["stages"]
     assert counts == [report["poses"]["posed"] - len(report["field"]["held_out"])] == [16]

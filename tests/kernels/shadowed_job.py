@@ -13,12 +13,12 @@ import numpy as np
 import torch
 
 import plenoprop
-from plenoprop.pipeline import making
-from plenoprop_kernels import trial
-from plenoprop_kernels.cpu.driver import Cpu
+from plenoprop.pipeline import devices
+from plenoprop_kernels.backends import self_test
+from plenoprop_kernels.backends.cpu import Cpu
 
 SHADOWED_CALLS = (1, 20)  # of each kind: the first, and one that finds some training done
-METHODS = ("each", "find_depths", "render", "learn", "smooth", "descend")
+METHODS = ("each", "find_depths", "render", "forward_backward", "total_variation_step", "rmsprop_step")
 launched, differences, calls = [], {}, Counter()
 
 
@@ -63,8 +63,8 @@ def shadowed(name):
 
 card = Card()
 cpu = Cpu(threads=1)  # threads race on gradients
-trial.compare(card, cpu)
+self_test.compare(card, cpu)
 Shadowed = type("Shadowed", (Cpu,), {name: shadowed(name) for name in METHODS})
-making.open_device = lambda name: Shadowed()
+devices.open_device = lambda name: Shadowed()
 plenoprop.reconstruct(sys.argv[1], sys.argv[2], plenoprop.Settings(quality="draft", seconds=2, triangles=1000))
 print(json.dumps(differences))

@@ -8,8 +8,8 @@ import plenoprop_kernels
 
 TRIAL = """
 import torch
-from plenoprop_kernels.cpu.driver import Cpu, kernel, run_each
-from plenoprop_kernels.layout import Camera, Ray
+from plenoprop_kernels.backends.cpu import Cpu, kernel, run_each
+from plenoprop_kernels.tables import Camera, Ray
 from plenoprop_kernels.maths.lens import picture_ray
 rays = torch.zeros(1, Ray.COLUMNS)
 Cpu().each(picture_ray, 1, torch.ones(Camera.COLUMNS), 0, rays)

@@ -14,14 +14,14 @@ import numpy as np
 import pytest
 
 from plenoprop_kernels import maths
-from plenoprop_kernels.device import open_device
-from plenoprop_kernels.layout import Lottery, Objective, Rates, Sculpting, Texels, Variation, Views, f32
-from plenoprop_kernels.maths import gather, lens, lottery, sculpting
-from plenoprop_kernels.trial import random_scene
+from plenoprop_kernels.backends.choosing import open_device
+from plenoprop_kernels.backends.self_test import random_scene
+from plenoprop_kernels.maths import gather, lens, ray_sampling, sdf
+from plenoprop_kernels.tables import LearningRates, Objective, RaySampler, SdfRegulariser, Texels, TvWeights, Views, f32
 from programs import ROOT
 
 cuda = pytest.importorskip("numba_cuda_mlir.cuda", reason="the `cuda` extra is not installed")
-driver = importlib.import_module("plenoprop_kernels.cuda.driver")
+driver = importlib.import_module("plenoprop_kernels.backends.cuda")
 typeof = importlib.import_module("numba_cuda_mlir.numba_cuda.typing.typeof").typeof
 
 
@@ -32,15 +32,15 @@ def array(rank, dtype=np.float32):
 NO_CARD = ROOT.parent / "shared" / "study" / "no_card" / "run"
 PHOTOS = Views(array(2), array(1, np.int64), array(1, np.int32))
 DEPTHS = Views(array(2), array(1, np.int64), array(1))
-LOTTERY = Lottery(
+LOTTERY = RaySampler(
     array(1, np.int32), array(2, np.int32), array(1), array(2), array(2), array(2), array(1), array(2, np.int32)
 )
 GRID, LEARNING, _ = map(open_device("cpu").bind, random_scene(open_device("cpu"), "distance"))
-SCULPTING = (GRID, LEARNING, Sculpting(*[f32(1)] * 8), array(2))
+SCULPTING = (GRID, LEARNING, SdfRegulariser(*[f32(1)] * 8), array(2))
 ITEMS = {
     lens.picture_ray: (array(1), 1, array(2)),
-    lottery.draw_ray: (1, 1, 1, 1, PHOTOS, LOTTERY, array(2)),
-    lottery.tally_ray: (LOTTERY, array(2)),
+    ray_sampling.draw_ray: (1, 1, 1, 1, PHOTOS, LOTTERY, array(2)),
+    ray_sampling.tally_ray: (LOTTERY, array(2)),
     gather.fuse_point: (array(2), DEPTHS, f32(1), array(2)),
     gather.probe_texel: (array(2), array(2), DEPTHS, DEPTHS, f32(1), array(1)),
     gather.bake_texel: (
@@ -52,9 +52,9 @@ ITEMS = {
         f32(1),
         f32(1),
     ),
-    sculpting.weigh_shape: SCULPTING,
-    sculpting.step_shape: SCULPTING,
-    sculpting.spread_distance: (GRID, array(1, np.int32), f32(1), f32(1), array(1)),
+    sdf.eikonal_term: SCULPTING,
+    sdf.sdf_step: SCULPTING,
+    sdf.redistance: (GRID, array(1, np.int32), f32(1), f32(1), array(1)),
 }
 STAGES = [
     function
@@ -81,17 +81,17 @@ def float64_lines(function, *arguments):
 
 @pytest.mark.parametrize("stage", STAGES, ids=lambda stage: stage.__name__)
 def test_stage(stage, cpu):
-    grid, learning, rays = map(cpu.bind, random_scene(cpu, "360"))
+    grid, optimiser, rays = map(cpu.bind, random_scene(cpu, "360"))
     by_name = {
         "grid": grid,
-        "learning": learning,
+        "optimiser": optimiser,
         "rays": rays,
         "objective": Objective(),
-        "variation": Variation(*[f32(1)] * 4),
+        "tv_weights": TvWeights(*[f32(1)] * 4),
         "first": 1,
         "count": 1,
-        "rates": Rates(*[f32(1)] * 5, np.uint32(1)),
-        "quantum": f32(1),
+        "rates": LearningRates(*[f32(1)] * 5, np.uint32(1)),
+        "min_weight": f32(1),
         "samples": array(3),
         "queue": array(2, np.int32),
         "queued": array(1, np.int32),

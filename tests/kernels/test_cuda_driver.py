@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 import torch
 
-from plenoprop_kernels import trial
-from plenoprop_kernels.compiling import Compiler
-from plenoprop_kernels.layout import LANES
+from plenoprop_kernels.backends import self_test
+from plenoprop_kernels.backends.compiling import Compiler
+from plenoprop_kernels.tables import LANES
 
 pytest.importorskip("numba_cuda_mlir", reason="the `cuda` extra is not installed")
-driver = importlib.import_module("plenoprop_kernels.cuda.driver")
+driver = importlib.import_module("plenoprop_kernels.backends.cuda")
 
 
 class Threads:
@@ -81,16 +81,16 @@ def stand_in(monkeypatch):
 
 
 def test_it_trains_as_the_cpu_driver_does(stand_in, cpu):
-    for found, wanted in zip(trial.outcome(stand_in, 8, 48), trial.outcome(cpu, 8, 48), strict=True):
+    for found, wanted in zip(self_test.outcome(stand_in, 8, 48), self_test.outcome(cpu, 8, 48), strict=True):
         assert wanted.any()
         np.testing.assert_allclose(found, wanted, atol=2e-3)
 
 
 def test_a_card_that_computes_otherwise_fails_its_trial(cpu):
     class Idle(type(cpu)):
-        def descend(self, *arguments):
+        def rmsprop_step(self, *arguments):
             pass
 
-    trial.compare(cpu, cpu)
+    self_test.compare(cpu, cpu)
     with pytest.raises(ArithmeticError, match="steps differ"):
-        trial.compare(Idle(), cpu)
+        self_test.compare(Idle(), cpu)

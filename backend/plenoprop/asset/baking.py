@@ -8,18 +8,18 @@ import torch
 from scipy.spatial import KDTree
 
 from plenoprop_kernels.device import Device
-from plenoprop_kernels.layout import Texels, Views, f32
 from plenoprop_kernels.maths.gather import bake_texel, probe_texel
+from plenoprop_kernels.tables import Texels, Views, f32
 
 from ..capture.model import Shot
 from ..capture.photos import decode, in_threads
 from ..capture.screening import sharpness
-from ..field.views import make_views, packed
 from ..geometry import Array, Camera
 from ..progress import Meter
 from ..protocol.errors import JobError
 from ..surface.fusion import FAR, framing
-from ..surface.outlines import cut_to
+from ..surface.silhouettes import cut_to
+from ..views import make_views, packed
 from .texels import Atlas, FullSurface
 
 DEPTH_RAYS = 300  # across the prop, in the depth maps that test occlusion
@@ -49,13 +49,15 @@ def glance_at(device: Device, shot: Shot, full: FullSurface, low: Array, high: A
     depth[hits.hit] = hits.distances
     least = np.min([picture[..., channel] / np.float32(255 * gain) for channel, gain in enumerate(shot.gain)], 0)
     glow = cv2.GaussianBlur(least * on, (0, 0), GLOW_BLUR) / (cv2.GaussianBlur(on, (0, 0), GLOW_BLUR) + 1e-6)
-    depths, glows = (make_views(device, [camera], [torch.from_numpy(own)], torch.float32) for own in (depth, glow))
+    depths, dark_channel = (
+        make_views(device, [camera], [torch.from_numpy(own)], torch.float32) for own in (depth, glow)
+    )
     pixel = float(np.linalg.norm(camera.position - (low + high) / 2)) / camera.lens.fx
     return View(
         shot,
         camera,
         depths,
-        glows,
+        dark_channel,
         sharpness(cv2.cvtColor(picture, cv2.COLOR_RGBA2GRAY)),
         2.5 * max(1 / DEPTH_RAYS, pixel),
     )
@@ -66,10 +68,10 @@ def usual_glow(device: Device, atlas: Atlas, views: list[View]) -> Array:
     size, nearest = len(atlas.covered), atlas.nearest
     probes = cv2.resize(nearest, (PROBES, PROBES), interpolation=cv2.INTER_NEAREST_EXACT).ravel().astype(int)
     points, normals = (torch.from_numpy(part[probes]).to(device.torch) for part in (atlas.points, atlas.normals))
-    glows = device.zeros(len(views), len(probes))
-    for view, own in zip(views, glows, strict=True):
+    dark_channel = device.zeros(len(views), len(probes))
+    for view, own in zip(views, dark_channel, strict=True):
         device.each(probe_texel, len(probes), points, normals, view.depths, view.glow, f32(view.slack), own)
-    ranked = glows.sort(0).values  # those that do not see a probe leave it negative, and come first
+    ranked = dark_channel.sort(0).values  # those that do not see a probe leave it negative, and come first
     blind = (ranked < 0).sum(0)
     usual = ranked.gather(0, (blind + USUAL * (len(views) - blind)).long().clamp(max=len(views) - 1)[None])
     return cv2.resize(usual.where(usual >= 0, 1).view(PROBES, PROBES).cpu().numpy(), (size, size))[atlas.covered]
@@ -93,8 +95,8 @@ def bake(device: Device, atlas: Atlas, full: FullSurface, shots: list[Shot], met
     if not views:
         raise JobError("No photo sees the mesh, so it cannot be textured.")
     given = atlas.points, atlas.normals, usual_glow(device, atlas, views)
-    points, normals, glows = (torch.from_numpy(part).to(device.torch) for part in given)
-    texels = Texels(points, normals, glows, device.zeros(len(points), 4))
+    points, normals, dark_channel = (torch.from_numpy(part).to(device.torch) for part in given)
+    texels = Texels(points, normals, dark_channel, device.zeros(len(points), 4))
     usual, pictures = (
         np.median([view.sharpness for view in views]) + 1e-9,
         in_threads(lambda view: decode(view.shot.photo), views, 4),

@@ -9,17 +9,18 @@ from plenoprop_kernels.device import Device
 
 from ..capture.model import Shot
 from ..geometry import Array, frame_at, scale_of, spread_out, transform
+from ..mesh.decimation import decimate
+from ..mesh.normals import vertex_normals
+from ..mesh.topology import component_labels
+from ..mesh.unwrap import unwrap
+from ..mesh.uv_mesh import UvMesh, uv_areas, with_tangents
 from ..pictures import as_bytes
 from ..progress import Meter
 from ..protocol.events import Topic
 from ..surface.extraction import Surface
-from ..surface.meshing import pieces_of, vertex_normals
 from .baking import bake
-from .mesh import Mesh, uv_areas, with_tangents
-from .simplify import simplify
 from .supplied import Supplied
 from .texels import FullSurface, lay_out
-from .unwrap import unwrap
 from .viewing import check_likeness
 
 MOST_SHOTS, CHECKED_SHOTS = 150, 8
@@ -28,7 +29,7 @@ GAMMA = 2.2
 
 
 @dataclass
-class Asset(Mesh):
+class Asset(UvMesh):
     """A textured mesh in the solve's frame."""
 
     base_colour: Array
@@ -50,12 +51,12 @@ def spread_shots(shots: list[Shot], count: int) -> list[Shot]:
     return [shots[number] for number in spread_out(np.array([shot.camera.position for shot in shots]), count)]
 
 
-def light_mesh(vertices: Array, faces: Array, order: Order, meter: Meter) -> Mesh:
+def light_mesh(vertices: Array, faces: Array, order: Order, meter: Meter) -> UvMesh:
     meter.part(0, 0.4, "decimating")
     if len(faces) < 0.98 * order.triangles:
         text = f"The full surface has only {len(faces):,} triangles, which is under the budget. All are kept."
         meter.caution(Topic.TRIANGLE_BUDGET, text)
-    vertices, faces = simplify(vertices, faces, order.triangles)
+    vertices, faces = decimate(vertices, faces, order.triangles)
     meter.part(0.4, 1, "unwrapping")
     sources, charted, uvs = unwrap(vertices, faces, order.size)
     return with_tangents(vertices[sources], vertex_normals(vertices, faces)[sources], uvs, charted)
@@ -66,8 +67,8 @@ def build_asset(
 ) -> tuple[Asset, dict[str, Any]]:
     """The asset, and figures about it for the report."""
     # A data set may sit far from its origin, where float32 is too coarse.
-    upright = transform(surface.stage_from_solve, surface.vertices)
-    local_from_solve = frame_at(upright.mean(0), 1 / np.ptp(upright, axis=0).max()) @ surface.stage_from_solve
+    upright = transform(surface.object_from_solve, surface.vertices)
+    local_from_solve = frame_at(upright.mean(0), 1 / np.ptp(upright, axis=0).max()) @ surface.object_from_solve
     shots = [replace(shot, camera=shot.camera.moved(local_from_solve)) for shot in spread_shots(shots, MOST_SHOTS)]
     vertices = transform(local_from_solve, surface.vertices)
     if order.supplied:
@@ -81,17 +82,17 @@ def build_asset(
     base_colour = atlas.picture(as_bytes(colours))
     likeness = check_likeness(mesh, base_colour, spread_shots(shots, CHECKED_SHOTS))
     if order.delight:
-        light = BOUNCE + (1 - BOUNCE) * atlas.openness / np.float32(255)
+        light = BOUNCE + (1 - BOUNCE) * atlas.ambient_occlusion / np.float32(255)
         base_colour = atlas.picture(as_bytes(colours / light[:, None] ** (1 / GAMMA)))
     facts = {
-        "charts": int(pieces_of(mesh.faces, len(mesh.vertices)).max() + 1),
+        "charts": int(component_labels(mesh.faces, len(mesh.vertices)).max() + 1),
         "atlas_coverage": round(float(np.abs(uv_areas(mesh.uvs, mesh.faces)).sum()), 3),
         "seen_share": round(seen_share, 3),
         "training_photo_psnr": round(likeness, 2),
     }
     maps = {
         "base_colour": base_colour,
-        "normal_map": atlas.picture(atlas.bumps),
-        "occlusion": atlas.picture(atlas.openness),
+        "normal_map": atlas.picture(atlas.tangent_normals),
+        "occlusion": atlas.picture(atlas.ambient_occlusion),
     }
     return Asset(**vars(mesh.moved(np.linalg.inv(local_from_solve))), **maps), facts

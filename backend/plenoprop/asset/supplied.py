@@ -11,8 +11,8 @@ from scipy.spatial import KDTree
 
 from ..geometry import GLTF_FROM_WORLD, Array, transform
 from ..jobfolder.storage import digest
+from ..mesh.uv_mesh import UvMesh, uv_areas, with_tangents
 from ..protocol.errors import Refusal
-from .mesh import Mesh, uv_areas, with_tangents
 from .texels import CAGE
 
 KINDS = (".glb", ".obj", ".ply")
@@ -43,7 +43,7 @@ def read_meshes(path: Path) -> list[Any]:
 class Supplied:
     path: Path
     digest: str
-    mesh: Mesh
+    mesh: UvMesh
 
     @classmethod
     def read(cls, path: Path) -> "Supplied":
@@ -67,7 +67,7 @@ class Supplied:
         )
         return cls(path, digest(path), with_tangents(vertices, normals, flat, faces))
 
-    def placed(self, local_from_world: Array, scan: Array) -> Mesh:
+    def placed(self, local_from_world: Array, scan: Array) -> UvMesh:
         """On the scan, whose longest side is 1. Exporters differ on whether Y or Z is up, so both are tried."""
         tree, mesh = KDTree(scan[:: len(scan) // 50_000 + 1]), self.mesh
         samples = trimesh.sample.sample_surface(

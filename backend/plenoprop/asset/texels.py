@@ -9,10 +9,10 @@ from scipy import sparse
 
 from ..capture.photos import in_threads
 from ..geometry import Array, unit
+from ..mesh.normals import vertex_normals
+from ..mesh.ray_casting import RayCaster
+from ..mesh.uv_mesh import UvMesh, into_tangent_space
 from ..pictures import as_bytes
-from ..surface.meshing import vertex_normals
-from .casting import Caster
-from .mesh import Mesh, into_tangent_space
 
 TEXELS_AT_ONCE = 1 << 18
 CAGE = 0.06  # of the prop's size: how far from the mesh the full surface is looked for
@@ -25,9 +25,9 @@ class FullSurface:
 
     def __init__(self, vertices: Array, faces: Array, cell: float) -> None:
         self.vertices, self.faces, self.cell = vertices.astype(np.float32), faces, cell
-        self.normals, self.caster = vertex_normals(self.vertices, faces), Caster(vertices, faces)
+        self.normals, self.caster = vertex_normals(self.vertices, faces), RayCaster(vertices, faces)
 
-    def openness(self) -> Array:
+    def ambient_occlusion(self) -> Array:
         """Ambient occlusion at each vertex: a few rays from each, pooled over its neighbours, and so free of seams."""
         count, random = len(self.vertices), np.random.default_rng(0)
         rays = int(np.clip(OCCLUSION_RAYS // count, LEAST_RAYS, SAMPLES))
@@ -65,8 +65,8 @@ class Atlas:
     covered: Array
     points: Array  # on the full surface
     normals: Array  # the mesh's own
-    bumps: Array  # the full surface's normals in tangent space, as bytes
-    openness: Array
+    tangent_normals: Array  # the full surface's normals in tangent space, as bytes
+    ambient_occlusion: Array
 
     def picture(self, values: Array) -> Array:
         """Texels between the charts repeat the nearest in one, so that filtering and mipmaps find no gaps."""
@@ -78,13 +78,16 @@ class Atlas:
         return cv2.distanceTransformWithLabels(gaps, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1] - 1
 
 
-def lay_out(mesh: Mesh, full: FullSurface, size: int) -> Atlas:
+def lay_out(mesh: UvMesh, full: FullSurface, size: int) -> Atlas:
     flat, centres = (
-        Caster(np.pad(mesh.uvs, ((0, 0), (0, 1))), mesh.faces),
+        RayCaster(np.pad(mesh.uvs, ((0, 0), (0, 1))), mesh.faces),
         (np.arange(size, dtype=np.float32) + 0.5) / size,
     )
     own = np.hstack([mesh.vertices, mesh.normals, mesh.tangents]).astype(np.float32)
-    detail, rows = np.column_stack([full.vertices, full.normals, full.openness()]), max(1, TEXELS_AT_ONCE // size)
+    detail, rows = (
+        np.column_stack([full.vertices, full.normals, full.ambient_occlusion()]),
+        max(1, TEXELS_AT_ONCE // size),
+    )
 
     def band(top: int) -> tuple[Array, ...]:
         u, v = np.meshgrid(centres, 1 - centres[top : top + rows])
@@ -93,13 +96,13 @@ def lay_out(mesh: Mesh, full: FullSurface, size: int) -> Atlas:
         normals = unit(raw)
         values, found = full.under(points, normals, detail)
         values[~found] = np.column_stack([points[~found], normals[~found], np.ones((~found).sum())])
-        bumps = into_tangent_space(values[:, 3:6], raw, tangents)
-        bumps[:, 2] = bumps[:, 2].clip(0.05)  # engines rebuild it from the other two
+        tangent_normals = into_tangent_space(values[:, 3:6], raw, tangents)
+        tangent_normals[:, 2] = tangent_normals[:, 2].clip(0.05)  # engines rebuild it from the other two
         return (
             hits.hit.reshape(-1, size),
             values[:, :3].copy(),
             normals,
-            as_bytes(unit(bumps) / 2 + 0.5),
+            as_bytes(unit(tangent_normals) / 2 + 0.5),
             as_bytes(values[:, 6]),
         )
 

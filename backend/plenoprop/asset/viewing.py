@@ -8,12 +8,12 @@ import numpy as np
 from ..capture.model import Shot
 from ..capture.photos import in_threads
 from ..geometry import Array, Camera, frame_at, unit
+from ..mesh.ray_casting import RayCaster
+from ..mesh.uv_mesh import UvMesh
 from ..pictures import psnr
 from ..protocol.errors import JobError
 from ..surface.fusion import framing
-from ..surface.outlines import cut_to
-from .casting import Caster
-from .mesh import Mesh
+from ..surface.silhouettes import cut_to
 
 CHECK_RAYS = 200  # across the prop
 PLAIN = 0.03  # photos whose colours stray less than this from their usual one have no pattern to compare
@@ -38,9 +38,9 @@ class Sight:
 
 
 class Viewer:
-    def __init__(self, mesh: Mesh, texture: Array) -> None:
+    def __init__(self, mesh: UvMesh, texture: Array) -> None:
         self.mesh, self.texture, self.centre = mesh, texture, mesh.vertices.mean(0)
-        self.caster = Caster(mesh.vertices - self.centre, mesh.faces)  # a data set may sit far from its origin
+        self.caster = RayCaster(mesh.vertices - self.centre, mesh.faces)  # a data set may sit far from its origin
 
     def look(self, camera: Camera) -> Sight:
         hits, shape = self.caster.look(camera.moved(frame_at(self.centre))), (camera.lens.height, camera.lens.width)
@@ -50,7 +50,7 @@ class Viewer:
         return Sight(covered, textured[covered] / 255, clay(hits.blend(self.mesh.normals), camera))
 
 
-def check_likeness(mesh: Mesh, texture: Array, shots: list[Shot]) -> float:
+def check_likeness(mesh: UvMesh, texture: Array, shots: list[Shot]) -> float:
     """PSNR against the photos, where the mesh covers them. Medians judge it, so that gloss is not held against it."""
     viewer, low, high = Viewer(mesh, texture), mesh.vertices.min(0), mesh.vertices.max(0)
 

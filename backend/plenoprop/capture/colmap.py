@@ -35,8 +35,8 @@ def to_solve(model: pycolmap.Reconstruction) -> Solve:
         pose = np.vstack([image.cam_from_world().inverse().matrix(), [0, 0, 0, 1]])
         seen = image.get_observation_points2D()
         solve.cameras[image.name] = Camera(to_lens(model.cameras[image.camera_id]), pose)
-        solve.sightings[image.name] = np.array([rows[mark.point3D_id] for mark in seen], np.int32)
-        solve.marks[image.name] = np.array([mark.xy for mark in seen]).reshape(-1, 2)
+        solve.track_ids[image.name] = np.array([rows[mark.point3D_id] for mark in seen], np.int32)
+        solve.keypoints[image.name] = np.array([mark.xy for mark in seen]).reshape(-1, 2)
     return solve
 
 
@@ -63,9 +63,9 @@ def write_model(solve: Solve, folder: Path, listener: Listener) -> None:
         )
     tracks = [pycolmap.Track() for _ in solve.points]
     for number, (name, camera) in enumerate(solve.cameras.items(), 1):
-        image = pycolmap.Image(name, solve.marks[name], numbers[camera.lens], number)
+        image = pycolmap.Image(name, solve.keypoints[name], numbers[camera.lens], number)
         model.add_image_with_trivial_frame(image, pycolmap.Rigid3d(np.linalg.inv(camera.pose)[:3]))
-        for mark, point in enumerate(solve.sightings[name].tolist()):
+        for mark, point in enumerate(solve.track_ids[name].tolist()):
             tracks[point].add_element(number, mark)
     for point, track, colour in zip(solve.points, tracks, solve.colours, strict=True):
         if track.length():

@@ -24,8 +24,8 @@ class Solve:
     cameras: dict[str, Camera]  # by photo name, at the photo's upright size
     points: Array = field(default_factory=lambda: np.zeros((0, 3)))
     colours: Array = field(default_factory=lambda: np.zeros((0, 3), np.uint8))
-    sightings: dict[str, Array] = field(default_factory=dict)  # by photo name, the points that it shows
-    marks: dict[str, Array] = field(default_factory=dict)  # and the pixels at which it shows them
+    track_ids: dict[str, Array] = field(default_factory=dict)  # by photo name, the points that it shows
+    keypoints: dict[str, Array] = field(default_factory=dict)  # and the pixels at which it shows them
     nearest: float | None = None  # the least depth of anything in any photo, where the data set says
     reprojection_error: float | None = None  # mean, in pixels of the size at which it was solved
     apart: list[str] = field(default_factory=list)  # photos that were posed among themselves, and not with these

@@ -91,7 +91,7 @@ def _read_colmap(path: Path, root: Path, models: list[Path], confined: bool) -> 
         folder, stored = isolation.call("plenoprop.capture.colmap:read_largest", models, listener=lambda event: None)
     except JobError as error:
         raise Refusal(f"COLMAP could not read the model in {models[0]}. Export it again. {error}") from error
-    solve: Solve = replace(stored, cameras={}, sightings={}, marks={})
+    solve: Solve = replace(stored, cameras={}, track_ids={}, keypoints={})
     sources = sorted(file for file in folder.iterdir() if file.suffix in (".bin", ".txt"))
     capture = Capture(path, [], solve, sources=sources)
     paths = [root / name.replace("\\", "/") for name in stored.cameras]
@@ -104,8 +104,8 @@ def _read_colmap(path: Path, root: Path, models: list[Path], confined: bool) -> 
     for key, (name, _), found in zip(stored.cameras, entries, in_threads(try_inspect, entries), strict=True):
         if photo := capture.admit(name, found):
             solve.cameras[name] = upright_camera(stored.cameras[key], photo, folder)
-            solve.sightings[name] = stored.sightings[key]
-            solve.marks[name] = stored.cameras[key].repictured(stored.marks[key], solve.cameras[name])
+            solve.track_ids[name] = stored.track_ids[key]
+            solve.keypoints[name] = stored.cameras[key].repictured(stored.keypoints[key], solve.cameras[name])
     for file in set(visible_files(root)).difference(paths):
         if file.suffix.lower() in SUFFIXES:
             capture.left_out[file.relative_to(path).as_posix()] = "the COLMAP model has no pose for it"

@@ -93,7 +93,7 @@ def along_edges(values: Array, picture: Array, radius: int) -> Array:
     return cv2.transform(mean(slope) * guide + mean(level - slope * centre), np.full((1, 3), 1 / 3))
 
 
-def cut_out(picture: Array, motion: Array, colours: Array) -> Array:
+def prop_mask(picture: Array, motion: Array, colours: Array) -> Array:
     odds = along_edges((motion / np.float32(16) + colours[colour_bins(picture)]).clip(-SURE, SURE), picture, 2)
     labels, _ = ndimage.label(odds > 0)
     sizes = np.bincount(labels.ravel())
@@ -136,7 +136,7 @@ def save_masks(photos: list[Photo], thumbnails: Array, folder: Path, meter: Mete
     colours = colour_odds(counts)
 
     def save(number: int) -> None:
-        mask = cut_out(load(number)[0], motions[number], colours)
+        mask = prop_mask(load(number)[0], motions[number], colours)
         Image.fromarray(mask).save(folder / mask_name(photos[number]))
 
     list(meter.part(0.7, 1, "making masks").track(in_threads(save, range(count)), count))

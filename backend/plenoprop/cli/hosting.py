@@ -12,10 +12,20 @@ from typing import IO, Any
 
 import platformdirs
 
-from ..devices import list_devices
+from plenoprop_kernels.backends.cards import list_devices
+from plenoprop_kernels.errors import DeviceError
+
+from ..protocol.errors import Refusal
 from ..protocol.settings import Settings
 
 DEVICES = "the devices that take a job each, such as 0,1 or cpu (default: all)"
+
+
+def devices_named(names: str) -> list[str]:
+    try:
+        return list_devices(names)
+    except DeviceError as error:
+        raise Refusal(str(error)) from error
 
 
 def add_commands(commands: Any) -> None:
@@ -73,7 +83,7 @@ def serve(arguments: argparse.Namespace) -> None:
     stop, ticket, jobs = (
         threading.Event(),
         arguments.ticket or arguments.state / "ticket.json",
-        Jobs(list_devices(arguments.devices)),
+        Jobs(devices_named(arguments.devices)),
     )
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *details: stop.set())
@@ -95,8 +105,8 @@ def pair(arguments: argparse.Namespace) -> None:
 
 
 def batch(arguments: argparse.Namespace) -> int:
-    from ..pipeline.batching import plan_tasks, run_here
-    from ..pipeline.cluster import run_on_cluster
+    from ..batch.cluster import run_on_cluster
+    from ..batch.tasks import plan_tasks, run_here
     from .display import show_table
 
     given = {
@@ -106,7 +116,7 @@ def batch(arguments: argparse.Namespace) -> int:
     if arguments.scheduler:
         running = run_on_cluster(tasks, arguments.scheduler, arguments.tls_ca, arguments.tls_cert, arguments.tls_key)
     else:
-        running = run_here(tasks, list_devices(arguments.devices))
+        running = run_here(tasks, devices_named(arguments.devices))
     print(f"Running {len(tasks)} capture{'s' * (len(tasks) > 1)}.", flush=True)
     for result in running:
         results[result.task] = result
@@ -120,7 +130,7 @@ def batch(arguments: argparse.Namespace) -> int:
 
 
 def doctor(arguments: argparse.Namespace) -> int:
-    from ..pipeline.doctor import examine
+    from ..commands.doctor import examine
 
     findings = examine()
     lines = [f"{name.capitalize()}: {finding}" for name, finding in findings.items() if name != "problems"]

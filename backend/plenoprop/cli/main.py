@@ -6,8 +6,8 @@ import signal
 import sys
 from pathlib import Path
 
+from .. import api
 from ..jobfolder.result import names_of
-from ..pipeline import jobs
 from ..protocol.errors import JobError, Refusal, explained
 from ..protocol.events import Done, Ending, Listener, Refused
 from ..protocol.notation import joined
@@ -70,7 +70,9 @@ def run_remotely(arguments: argparse.Namespace, settings: Settings, listener: Li
 
     interrupts: list[str] = []
     with Client(Ticket.from_line(arguments.server.read_text("utf-8-sig", "replace"))) as client:
-        job = client.submit(jobs.located(arguments.capture), jobs.located(arguments.out), settings, arguments.command)
+        job = client.submit(
+            api.absolute_path(arguments.capture), api.absolute_path(arguments.out), settings, arguments.command
+        )
         signal.signal(signal.SIGINT, lambda *details: interrupts.append(job))
         while True:
             for interrupted in interrupts:
@@ -91,7 +93,7 @@ def run_goal(arguments: argparse.Namespace) -> None:
         if arguments.server:
             written = run_remotely(arguments, settings, listener)
         else:
-            written = names_of(jobs.run_job(arguments.command, arguments.capture, arguments.out, settings, listener))
+            written = names_of(api.run_job(arguments.command, arguments.capture, arguments.out, settings, listener))
     print(f"Wrote {', '.join(dict.fromkeys(name.partition('/')[0] for name in written))} to {arguments.out}")
 
 
@@ -99,7 +101,7 @@ def render(arguments: argparse.Namespace) -> None:
     from .display import showing
 
     with showing() as listener:
-        written = jobs.render_views(arguments.job, arguments.out, RenderSettings.taken_from(arguments), listener)
+        written = api.render_views(arguments.job, arguments.out, RenderSettings.taken_from(arguments), listener)
     print(f"Wrote {written[0]}" if len(written) == 1 else f"Wrote {len(written)} files to {arguments.out}")
 
 
@@ -107,7 +109,7 @@ def mesh(arguments: argparse.Namespace) -> None:
     from .display import showing
 
     with showing() as listener:
-        written = jobs.mesh_field(arguments.job, arguments.out, MeshSettings.taken_from(arguments), listener)
+        written = api.mesh_field(arguments.job, arguments.out, MeshSettings.taken_from(arguments), listener)
     print(f"Wrote {written}")
 
 
@@ -115,7 +117,7 @@ def evaluate(arguments: argparse.Namespace) -> None:
     from .display import show_scores, showing
 
     with showing() as listener:
-        results = jobs.evaluate(arguments.jobs, EvaluateSettings.taken_from(arguments), listener)
+        results = api.evaluate(arguments.jobs, EvaluateSettings.taken_from(arguments), listener)
     if arguments.json:
         print(json.dumps(results, indent=1))
     else:
@@ -126,7 +128,7 @@ def cutout(arguments: argparse.Namespace) -> None:
     from .display import showing
 
     with showing() as listener:
-        written = jobs.cut_out(arguments.image, arguments.out, CutoutSettings.taken_from(arguments), listener)
+        written = api.cut_out(arguments.image, arguments.out, CutoutSettings.taken_from(arguments), listener)
     print(f"Wrote {written[0]}" + f" to {written[-1].name}" * (len(written) > 1))
 
 

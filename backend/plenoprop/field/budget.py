@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 from plenoprop_kernels.device import Device
-from plenoprop_kernels.layout import Voxel
+from plenoprop_kernels.tables import Voxel
 
 from ..capture.photos import Photo
 from ..protocol.errors import Refusal
 
 GIGABYTE = 1e9
 FREE_SHARE = 0.7
-RESERVE = {"cpu": 0.75e9, "cuda": 1.3e9}  # libraries, compiled code and rays in flight
 LEAST_SPARE = 0.2e9
 PHOTO_SHARE = 0.4
 VOXEL_BYTES = 2 * 4 * Voxel.COLUMNS + 80  # its values and their gradient; then indices, and its part of a checkpoint
@@ -26,19 +25,19 @@ class Budget:
     @classmethod
     def of(cls, device: Device, gigabytes: float) -> "Budget":
         total = gigabytes * GIGABYTE or FREE_SHARE * device.free_memory()
-        least = RESERVE[device.torch.type] + LEAST_SPARE
+        least = device.reserved_bytes + LEAST_SPARE
         if total < least:
             raise Refusal(
                 f"Training needs {least / GIGABYTE:.2f} GB of memory or more, and may use {total / GIGABYTE:.2f}. "
                 "Raise the memory setting, or close other programs."
             )
-        return cls(total, total - RESERVE[device.torch.type])
+        return cls(total, total - device.reserved_bytes)
 
     @classmethod
     def beside_field(cls, device: Device, gigabytes: float) -> "Budget":
         """For a stage after training, which is not refused: it needs less, and the work so far would be wasted."""
         total = gigabytes * GIGABYTE or FREE_SHARE * device.free_memory()
-        return cls(total, max(total - RESERVE[device.torch.type], LEAST_SPARE))
+        return cls(total, max(total - device.reserved_bytes, LEAST_SPARE))
 
     def as_limit(self) -> dict[str, float]:
         """The fact by which a result says that more memory would make it finer."""

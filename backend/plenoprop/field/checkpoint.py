@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from plenoprop_kernels.device import Device
-from plenoprop_kernels.layout import Space, Voxel
 from plenoprop_kernels.sparse import make_grid, origin_of, shape_of
+from plenoprop_kernels.tables import Space, Voxel
 
 from ..geometry import Array
 from .model import Field
@@ -20,8 +20,8 @@ def pack_field(field: Field) -> dict[str, Array]:
         "space": np.array(grid.space),
         "near": np.array(field.near),
         "field_from_solve": field.field_from_solve,
-        "places": field.places[1:].cpu().numpy(),
-        "density": grid.density[field.places[1:]].cpu().numpy(),
+        "row_cells": field.row_cells[1:].cpu().numpy(),
+        "density": grid.density[field.row_cells[1:]].cpu().numpy(),
         "colours": grid.colours[1:, : Voxel.DENSITY].half().cpu().numpy(),
         "photos": np.array(list(field.gains)),
         "gains": np.array(list(field.gains.values())),
@@ -29,12 +29,12 @@ def pack_field(field: Field) -> dict[str, Array]:
 
 
 def unpack_field(device: Device, arrays: dict[str, Array]) -> Field:
-    places, density, colours = (
-        torch.from_numpy(arrays[name]).to(device.torch) for name in ("places", "density", "colours")
+    row_cells, density, colours = (
+        torch.from_numpy(arrays[name]).to(device.torch) for name in ("row_cells", "density", "colours")
     )
     occupied = torch.zeros(arrays["shape"].tolist(), dtype=torch.bool, device=device.torch)
-    occupied.view(-1)[places] = True
+    occupied.view(-1)[row_cells] = True
     grid, rows = make_grid(device, occupied, arrays["origin"].tolist(), float(arrays["voxel"]), Space(*arrays["space"]))
-    grid.density[places], grid.colours[1:, : Voxel.DENSITY] = density, colours
+    grid.density[row_cells], grid.colours[1:, : Voxel.DENSITY] = density, colours
     gains = dict(zip(arrays["photos"].tolist(), arrays["gains"].tolist(), strict=True))
     return Field(device, grid, rows, arrays["field_from_solve"], float(arrays["near"]), gains)

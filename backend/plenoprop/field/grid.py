@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from plenoprop_kernels.device import Device
-from plenoprop_kernels.layout import APART, Grid
-from plenoprop_kernels.maths.space import warp
+from plenoprop_kernels.maths.contraction import warp
 from plenoprop_kernels.sparse import dilate, make_grid, origin_of, shape_of
+from plenoprop_kernels.tables import APART, Grid
 
 from ..geometry import Array
 from .scene import Scene
@@ -54,20 +54,20 @@ def misty_grid(device: Device, scene: Scene, voxel: float) -> tuple[Grid, Tensor
         occupied = (past_foreground < 1.8 * voxel) | background
     elif space.depth:
         sky = z > float(space.depth) - voxel / 2
-    grid, places = make_grid(device, occupied, low.tolist(), voxel, space)
-    grid.density[places[1:]] = torch.where(sky[occupied], SKY, MIST)
-    return grid, places
+    grid, row_cells = make_grid(device, occupied, low.tolist(), voxel, space)
+    grid.density[row_cells[1:]] = torch.where(sky[occupied], SKY, MIST)
+    return grid, row_cells
 
 
 @dataclass
-class Outline:
+class PruneMask:
     """The part of a grid that is worth keeping: some lattice points, and a margin round them."""
 
     keep: Tensor
     extents: list[tuple[float, float]]
 
     @classmethod
-    def round(cls, grid: Grid, needed: Tensor) -> "Outline":
+    def round(cls, grid: Grid, needed: Tensor) -> "PruneMask":
         keep = torch.zeros(shape_of(grid), dtype=torch.bool, device=needed.device)
         keep.view(-1)[needed] = True
         keep = dilate(keep)
@@ -80,16 +80,16 @@ class Outline:
         return float(self.keep.count_nonzero()), float(np.prod([high - low + 1 for low, high in self.extents]))
 
 
-def resample(device: Device, grid: Grid, outline: Outline, voxel: float) -> tuple[Grid, Tensor]:
+def resample(device: Device, grid: Grid, outline: PruneMask, voxel: float) -> tuple[Grid, Tensor]:
     """The same field within the outline, on voxels of another size."""
     ratio = voxel / float(grid.voxel)
     axes = [
         low + ratio * torch.arange(int((high - low) / ratio) + 1, device=device.torch) for low, high in outline.extents
     ]
-    finer, places = regrid(device, grid, outline.keep, axes, voxel)
-    thickness = functional.softplus(finer.density[places[1:]]).clamp(1e-5, 60)
-    finer.density[places[1:]] = (thickness * ratio).expm1().log()
-    return finer, places
+    finer, row_cells = regrid(device, grid, outline.keep, axes, voxel)
+    thickness = functional.softplus(finer.density[row_cells[1:]]).clamp(1e-5, 60)
+    finer.density[row_cells[1:]] = (thickness * ratio).expm1().log()
+    return finer, row_cells
 
 
 def regrid(device: Device, grid: Grid, keep: Tensor, axes: list[Tensor], voxel: float) -> tuple[Grid, Tensor]:
@@ -97,14 +97,14 @@ def regrid(device: Device, grid: Grid, keep: Tensor, axes: list[Tensor], voxel: 
     for axis, line in enumerate(axes):
         keep = keep.index_select(axis, line.round().long())
     origin = origin_of(grid) + torch.stack([line[0] for line in axes]) * float(grid.voxel)
-    new, places = make_grid(device, keep, origin.tolist(), voxel, grid.space, float(grid.rule))
-    for start in range(1, len(places), CHUNK):
-        part = places[start : start + CHUNK].long()
+    new, row_cells = make_grid(device, keep, origin.tolist(), voxel, grid.space, float(grid.rule))
+    for start in range(1, len(row_cells), CHUNK):
+        part = row_cells[start : start + CHUNK].long()
         indices = torch.unravel_index(part, keep.shape)
         at, weights = _corners(grid, [line[index] for line, index in zip(axes, indices, strict=True)])
         colours = functional.embedding_bag(grid.links[at], grid.colours, per_sample_weights=weights, mode="sum")
         new.colours[start : start + CHUNK], new.density[part] = colours, (grid.density[at] * weights).sum(1)
-    return new, places
+    return new, row_cells
 
 
 def _corners(grid: Grid, coordinates: list[Tensor]) -> tuple[Tensor, Tensor]:

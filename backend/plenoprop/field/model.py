@@ -9,16 +9,15 @@ import torch
 from torch import Tensor
 
 from plenoprop_kernels.device import Device
-from plenoprop_kernels.layout import EMPTY, Grid, Ray
 from plenoprop_kernels.maths.lens import picture_ray
 from plenoprop_kernels.sparse import background_start
+from plenoprop_kernels.tables import EMPTY, Grid, Ray
 
 from ..geometry import Array, Camera, scale_of, transform, unit
-from .views import camera_row
+from ..views import camera_row
 
-QUANTUM = 1 / 255  # when rendering, the weight under which samples are thinned
+MIN_WEIGHT = 1 / 255  # when rendering, the weight under which samples are thinned
 STAND_OFF = 2.5  # voxels
-RAYS_AT_ONCE = {"cpu": 1 << 16, "cuda": 1 << 20}
 
 
 class Layers(NamedTuple):
@@ -31,13 +30,13 @@ class Layers(NamedTuple):
 class Field:
     device: Device
     grid: Grid
-    places: Tensor
+    row_cells: Tensor
     field_from_solve: Array
     near: float  # rays start at this share of the way from a camera to the field's origin
     gains: dict[str, list[float]]  # by photo name: its exposure, per channel, against the mean
 
     @property
-    def grain(self) -> float:
+    def voxel_size(self) -> float:
         """The size of a voxel at the prop, in the solve's units."""
         space = self.grid.space
         return float(self.grid.voxel * (2 / space.zoom if space.depth else 1)) / scale_of(self.field_from_solve)
@@ -51,7 +50,7 @@ class Field:
     def _rays(self, camera: Camera) -> Iterator[Tensor]:
         camera, device = camera.moved(self.field_from_solve), self.device
         row = torch.from_numpy(camera_row(camera, self.near)).to(device.torch)
-        pixels, most = camera.lens.width * camera.lens.height, RAYS_AT_ONCE[device.torch.type]
+        pixels, most = camera.lens.width * camera.lens.height, device.rays_at_once
         rays = torch.empty(min(pixels, most), Ray.COLUMNS, device=device.torch)
         for first in range(0, pixels, most):
             part = rays[: pixels - first]
@@ -78,24 +77,26 @@ class Field:
 
     def colours_at(self, points: Array, normals: Array) -> Array:
         """Points on a surface, in the solve's frame, each seen from just in front of it. As bytes."""
-        starts = transform(self.field_from_solve, points + STAND_OFF * self.grain * normals)
+        starts = transform(self.field_from_solve, points + STAND_OFF * self.voxel_size * normals)
         ways, parts = -unit(normals @ self.field_from_solve[:3, :3].T), []
-        for part in torch.from_numpy(np.hstack([starts, ways])).float().split(RAYS_AT_ONCE[self.device.torch.type]):
+        for part in torch.from_numpy(np.hstack([starts, ways])).float().split(self.device.rays_at_once):
             rays = self.device.zeros(len(part), Ray.COLUMNS)
             rays[:, : Ray.NEAR], rays[:, Ray.GAIN : Ray.GAIN + 3], rays[:, Ray.JITTER : Ray.PHASE + 1] = part, 1, 0.5
-            self.device.render(self.grid, QUANTUM, rays)
-            colour, cover = rays[:, Ray.COLOUR : Ray.COLOUR + 3], 1 - rays[:, Ray.LIGHT, None]
+            self.device.render(self.grid, MIN_WEIGHT, rays)
+            colour, cover = rays[:, Ray.COLOUR : Ray.COLOUR + 3], 1 - rays[:, Ray.TRANSMITTANCE, None]
             parts.append((255 * (colour + 0.005) / (cover + 0.01)).clamp(0, 255).round().byte().cpu())
         return torch.cat(parts).numpy()
 
     def layers(self, camera: Camera) -> Layers:
         parts, axis = [], camera.moved(self.field_from_solve).pose[:3, 2]
         for rays in self._rays(camera):
-            self.device.render(self.grid, QUANTUM, rays)
+            self.device.render(self.grid, MIN_WEIGHT, rays)
             along = rays[:, Ray.DIRECTION : Ray.DIRECTION + 3] @ rays.new_tensor(axis)
             depth = rays[:, Ray.DEPTH] * along / scale_of(self.field_from_solve)
             parts.append(
-                torch.column_stack([rays[:, Ray.COLOUR : Ray.COLOUR + 3].clamp(0, 1), 1 - rays[:, Ray.LIGHT], depth])
+                torch.column_stack(
+                    [rays[:, Ray.COLOUR : Ray.COLOUR + 3].clamp(0, 1), 1 - rays[:, Ray.TRANSMITTANCE], depth]
+                )
             )
         table = torch.cat(parts).view(camera.lens.height, camera.lens.width, -1).cpu().numpy()
         return Layers(table[..., :3], table[..., 3], table[..., 4])

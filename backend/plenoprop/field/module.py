@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from plenoprop_kernels.layout import Grid, Objective, Ray, Voxel
-from plenoprop_kernels.sparse import refresh_gaps, start_learning
+from plenoprop_kernels.sparse import make_optimiser_state, refresh_skip_grid
+from plenoprop_kernels.tables import Grid, Objective, Ray, Voxel
 
 from ..geometry import Array, scale_of
-from .model import QUANTUM, Field
-from .views import near_distance
+from ..views import near_distance
+from .model import MIN_WEIGHT, Field
 
 
 class Rendered(NamedTuple):
@@ -30,16 +30,18 @@ class _Trace(torch.autograd.Function):
         context.save_for_backward(density, colours)
         distance = rays[:, Ray.DEPTH].clone()
         context.mark_non_differentiable(distance)
-        return rays[:, Ray.COLOUR : Ray.COLOUR + 3].clone(), 1 - rays[:, Ray.LIGHT], distance
+        return rays[:, Ray.COLOUR : Ray.COLOUR + 3].clone(), 1 - rays[:, Ray.TRANSMITTANCE], distance
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(context: Any, colour: Tensor, alpha: Tensor, distance: Tensor) -> tuple[Tensor | None, ...]:
         module, rays, field = context.module, context.rays, context.module.field
-        rays[:, Ray.COLOUR_PULL : Ray.COLOUR_PULL + 3], rays[:, Ray.LIGHT_PULL] = colour, -alpha
-        learning = start_learning(field.device, field.places)
-        field.device.learn(module.grid_of(*context.saved_tensors), learning, Objective(), module.quantum, rays)
-        return None, None, learning.gradient[1:, Voxel.DENSITY], learning.gradient[1:, : Voxel.DENSITY]
+        rays[:, Ray.COLOUR_GRADIENT : Ray.COLOUR_GRADIENT + 3], rays[:, Ray.TRANSMITTANCE_GRADIENT] = colour, -alpha
+        optimiser = make_optimiser_state(field.device, field.row_cells)
+        field.device.forward_backward(
+            module.grid_of(*context.saved_tensors), optimiser, Objective(), module.quantum, rays
+        )
+        return None, None, optimiser.gradient[1:, Voxel.DENSITY], optimiser.gradient[1:, : Voxel.DENSITY]
 
 
 class FieldModule(nn.Module):
@@ -50,9 +52,9 @@ class FieldModule(nn.Module):
 
     def __init__(self, field: Field, world_from_solve: Array) -> None:
         super().__init__()
-        self.field, self.quantum = field, QUANTUM
+        self.field, self.quantum = field, MIN_WEIGHT
         self.field_from_world = field.field_from_solve @ np.linalg.inv(world_from_solve)
-        self.density = nn.Parameter(field.grid.density[field.places[1:]])
+        self.density = nn.Parameter(field.grid.density[field.row_cells[1:]])
         self.colours = nn.Parameter(field.grid.colours[1:, : Voxel.DENSITY])  # shares the kernels' memory
         self.written = self.density.detach().clone()
         self.eval()
@@ -60,8 +62,8 @@ class FieldModule(nn.Module):
     def grid_of(self, density: Tensor, colours: Tensor) -> Grid:
         grid = self.field.grid
         if not torch.equal(density, self.written):
-            self.written[:] = grid.density[self.field.places[1:]] = density.detach()
-            refresh_gaps(grid)
+            self.written[:] = grid.density[self.field.row_cells[1:]] = density.detach()
+            refresh_skip_grid(grid)
         if colours.data_ptr() != grid.colours[1:].data_ptr():
             grid.colours[1:, : Voxel.DENSITY] = colours.detach()
         return grid

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from plenoprop_kernels.layout import Grid, Objective, Rates, Space, Variation, f32
 from plenoprop_kernels.sparse import background_start
+from plenoprop_kernels.tables import Grid, LearningRates, Objective, Space, TvWeights, f32
 
 from .schedule import Phase
 
@@ -22,7 +22,7 @@ class Priors:
 ALL_ROUND = Priors(0.015, 0.2, 2e-4, 0)
 BACKGROUND = Priors(ALL_ROUND.distortion, 2, 1e-3, 1e-4)
 ONE_SIDED = Priors(0.04, 1.5, 3e-3, 2e-3)
-ANCHOR, ANCHOR_REACH = 0.2, 2  # the reach is in voxels
+SPARSE_DEPTH, ANCHOR_REACH = 0.2, 2  # the reach is in voxels
 SPARSITY, BETA = 1e-5, 4e-4
 
 
@@ -35,23 +35,23 @@ def objective_for(grid: Grid, settled: bool) -> Objective:
     return Objective(
         huber=f32(1),
         distortion=f32(priors_for(grid.space).distortion),
-        anchor=f32(ANCHOR),
-        anchor_reach=f32(ANCHOR_REACH * grid.voxel),
+        sparse_depth=f32(SPARSE_DEPTH),
+        sparse_depth_scale=f32(ANCHOR_REACH * grid.voxel),
         sparsity=f32(SPARSITY),
         beta=f32(BETA if settled and grid.space.shell else 0),
     )
 
 
-def variation_for(grid: Grid, rays_per_voxel: float) -> Variation:
+def variation_for(grid: Grid, rays_per_voxel: float) -> TvWeights:
     """Scaled by the rays cast for each voxel that is smoothed, so that it pulls as hard on any grid and batch."""
     weights = [(priors.density_variation, priors.colour_variation) for priors in (priors_for(grid.space), BACKGROUND)]
-    return Variation(*(f32(weight * rays_per_voxel) for pair in weights for weight in pair))
+    return TvWeights(*(f32(weight * rays_per_voxel) for pair in weights for weight in pair))
 
 
-def rates_at(phase: Phase, done: float, grid: Grid) -> Rates:
+def rates_at(phase: Phase, done: float, grid: Grid) -> LearningRates:
     fade = phase.fade**done
     colour = phase.colour_rate * fade
     steps = phase.density_rate * fade, colour, colour * HARMONIC_RATE
     decays = max(priors_for(grid.space).decay, phase.matte if grid.space.shell else 0), BACKGROUND.decay
     density, base, harmonic, decay, background_decay = map(f32, (*steps, *(colour * own for own in decays)))
-    return Rates(density, base, harmonic, decay, background_decay, background_start(grid))
+    return LearningRates(density, base, harmonic, decay, background_decay, background_start(grid))

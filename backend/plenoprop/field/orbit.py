@@ -17,9 +17,14 @@ def round_the_prop(eyes: Array, turns: Array, spiral: bool) -> list[Array]:
     bearings, rises = np.sort(np.arctan2(eyes[:, 1], eyes[:, 0])), np.arctan2(eyes[:, 2], np.hypot(*eyes[:, :2].T))
     low, middle, high = np.quantile(rises, [0.1, 0.5, 0.9]) if len(eyes) > 1 else rises + np.array([-0.4, 0, 0.4])
     rise = low + (high - low) * (1 - np.cos(turns)) / 2 if spiral else np.full(len(turns), middle)
-    turns, gaps = turns * (2 if spiral else 1), np.diff(bearings, append=bearings[0] + 2 * np.pi)
-    if len(eyes) > 1 and gaps.max() > OPEN_SIDE:
-        turns = bearings[gaps.argmax()] + gaps.max() / 2 + np.pi + 0.4 * (2 * np.pi - gaps.max()) * np.sin(turns)
+    turns, skip_grid = turns * (2 if spiral else 1), np.diff(bearings, append=bearings[0] + 2 * np.pi)
+    if len(eyes) > 1 and skip_grid.max() > OPEN_SIDE:
+        turns = (
+            bearings[skip_grid.argmax()]
+            + skip_grid.max() / 2
+            + np.pi
+            + 0.4 * (2 * np.pi - skip_grid.max()) * np.sin(turns)
+        )
     away = np.stack([np.cos(rise) * np.cos(turns), np.cos(rise) * np.sin(turns), np.sin(rise)], 1)
     return [look_at(eye, np.zeros(3)) for eye in away * np.median(np.linalg.norm(eyes, axis=1))]
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plenoprop_kernels.layout import APART, Space
+from plenoprop_kernels.tables import APART, Space
 
 from ..capture.model import Solve
 from ..geometry import Array, Camera, frame_at, transform, unit
-from ..poses.setting import aimed_points, meeting_point, survey
+from ..poses.aim import aimed_points, meeting_point
 from ..protocol.errors import Refusal
 
 BOUNDED_REACH = 1.2
@@ -32,19 +32,18 @@ class Scene:
     points: Array  # the sparse ones, in the field's frame
 
 
-def choose_kind(cameras: list[Camera], cut_out: bool) -> str:
-    """`cut_out`: masks or a blank backdrop leave nothing but the prop."""
+def choose_kind(cameras: list[Camera], prop_only: bool) -> str:
+    """`prop_only`: masks or a blank backdrop leave nothing but the prop."""
     axes = np.array([camera.pose[:3, 2] for camera in cameras])
-    if cut_out:
+    if prop_only:
         return "bounded"
     return "forward" if np.quantile(axes @ unit(axes.mean(0)), 0.1) > PARALLEL else "360"
 
 
-def make_scene(kind: str, cameras: list[Camera], solve: Solve, cut_out: bool, focus: Array | None = None) -> Scene:
-    """`focus` is the frame whose unit sphere gets the fine voxels, where the survey's will not do."""
+def make_scene(kind: str, cameras: list[Camera], solve: Solve, field_from_solve: Array) -> Scene:
+    """The given frame's unit sphere gets the fine voxels. A forward-facing scene has a frame of its own."""
     if kind == "forward":
         return facing_forward(cameras, solve)
-    field_from_solve = survey(cameras, solve.points, cut_out).stage_from_solve if focus is None else focus
     distances = np.linalg.norm(transform(field_from_solve, np.array([camera.position for camera in cameras])), axis=1)
     pixel = float(np.quantile(distances / [camera.lens.fx for camera in cameras], 0.25))
     points = transform(field_from_solve, solve.points)

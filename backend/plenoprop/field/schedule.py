@@ -34,12 +34,12 @@ class Schedule:
         share = min(1, max(self.shortest, photos / MANY_PHOTOS))
         return replace(self, phases=(*early, replace(last, steps=round(share * last.steps))))
 
-    def on(self, device: str) -> "Schedule":
+    def scaled(self, batch_scale: int) -> "Schedule":
         """A card is filled only by large batches, and needs fewer of them."""
-        if device == "cpu":
+        if batch_scale == 1:
             return self
         return replace(
-            self, phases=tuple(replace(p, rays=8 * p.rays, steps=max(200, p.steps // 3)) for p in self.phases)
+            self, phases=tuple(replace(p, rays=batch_scale * p.rays, steps=max(200, p.steps // 3)) for p in self.phases)
         )
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from plenoprop_kernels.device import Device
-from plenoprop_kernels.layout import LANES, RELU, STRIDE, Space, Voxel
 from plenoprop_kernels.sparse import dilate, make_grid
+from plenoprop_kernels.tables import LANES, RELU, STRIDE, Space, Voxel
 
 from ..geometry import Array, frame_at
 from ..progress import Meter
@@ -57,18 +57,18 @@ def open_checkpoint(device: Device, path: Path, scene_scale: float, meter: Meter
     voxel, rows = float(spacing.min()), links[occupied].long()
     # Values sit at the middles of svox2's cells. The field's unit is the longest radius.
     origin = (spacing / 2 - radius) / radius.max()
-    grid, places = make_grid(device, occupied, origin.tolist(), voxel / radius.max(), Space(), rule=RELU)
+    grid, row_cells = make_grid(device, occupied, origin.tolist(), voxel / radius.max(), Space(), rule=RELU)
     density, harmonics = (
         torch.from_numpy(arrays[name]).to(device.torch)[rows].float() for name in ("density_data", "sh_data")
     )
-    grid.density[places[1:]] = density.flatten() * (STRIDE * voxel)
+    grid.density[row_cells[1:]] = density.flatten() * (STRIDE * voxel)
     for channel, terms in enumerate(harmonics.chunk(3, 1)):
-        grid.colours[1:, Voxel.BASE + channel] = terms[:, 0]
+        grid.colours[1:, Voxel.SH_DC + channel] = terms[:, 0]
         grid.colours[1:, channel * LANES : channel * LANES + terms.shape[1] - 1] = terms[:, 1:]
     if spacing.max() > 1.0001 * voxel:  # our voxels are cubes
         axes = [
             torch.arange(0, size - 1 + 1e-3, voxel / step, device=device.torch)
             for size, step in zip(links.shape, spacing, strict=True)
         ]
-        grid, places = regrid(device, grid, dilate(occupied), axes, float(grid.voxel))
-    return Field(device, grid, places, frame_at(centre / scene_scale, scene_scale / radius.max()), 0.0, {})
+        grid, row_cells = regrid(device, grid, dilate(occupied), axes, float(grid.voxel))
+    return Field(device, grid, row_cells, frame_at(centre / scene_scale, scene_scale / radius.max()), 0.0, {})

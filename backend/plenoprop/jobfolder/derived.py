@@ -11,7 +11,7 @@ from pathlib import Path
 
 from .ownership import content_of
 from .stages import KINDS
-from .storage import digest, key_of, read_json, settle, write_json
+from .storage import digest, flush_to_disk, key_of, read_json, write_json
 
 LEDGER = ".made.json"
 RETOUCHED = ".retouched.json"  # beside the sets of masks: the digests of retouched ones, in the order of their coming
@@ -27,7 +27,7 @@ def add(folder: Path, made: dict[str, Path]) -> None:
     """Move files into a set, under these names, unless it has them."""
     folder.mkdir(parents=True, exist_ok=True)
     missing = {name: file for name, file in made.items() if not (folder / name).exists()}
-    digests = {name: digest(settle(file)) for name, file in missing.items()}
+    digests = {name: digest(flush_to_disk(file)) for name, file in missing.items()}
     write_json(folder / LEDGER, read_json(folder / LEDGER) | digests)
     for name, file in missing.items():
         file.replace(folder / name)

@@ -17,7 +17,7 @@ from .migrations import migrate_record
 from .origin import Origin
 from .result import Result
 from .stages import goes_further
-from .storage import read_json, write_json
+from .storage import PARTIAL, read_json, write_json
 
 if sys.platform == "win32":
     import msvcrt
@@ -122,7 +122,7 @@ class JobFolder:
             self.create()
         make_writable(self.path)
         with self.locked():
-            for leftover in (*self.path.glob(f".{files.JOB}.*.partial"), *self.cache.glob("**/.*.npz.*.partial")):
+            for leftover in (*self.path.glob(f".job.*{PARTIAL}.json"), *self.cache.glob(f"**/.*{PARTIAL}.npz")):
                 leftover.unlink()
             shutil.rmtree(self.path / files.STAGING, ignore_errors=True)
             self.note()  # in today's format

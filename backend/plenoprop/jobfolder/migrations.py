@@ -19,6 +19,12 @@ from .storage import digest, key_of, read_json
 Record = dict[str, Any]
 Stored = tuple[dict[str, Any], Record]  # a stage's arrays, and its facts
 UNPOSED_REASONS = ("it shares too little with the others", "it is in a group that could not be joined to the rest")
+LAYOUT_2_NAMES = {  # by stage, and by an array's name in layout 1
+    "poses": {"sightings": "track_ids", "marks": "keypoints", "sighting_ends": "track_ends"},
+    CHECKPOINT: {"places": "row_cells", "seen": "max_weight", "interest": "importance", "tile_errors": "error_map"},
+    "field": {"places": "row_cells"},
+    "surface": {"stage_from_solve": "object_from_solve"},
+}
 
 
 def with_topics(report: Record) -> Record:
@@ -90,7 +96,8 @@ def record_from_1(record: Record, job: Path) -> Record:
 
 def stage_from_1(stage: str, stored: Stored) -> Stored:
     arrays, facts = stored
-    return arrays, with_topics(facts)
+    names = LAYOUT_2_NAMES.get(stage, {})
+    return {names.get(name, name): array for name, array in arrays.items()}, with_topics(facts)
 
 
 RECORD_STEPS: dict[int, Callable[[Record, Path], Record]] = {1: record_from_1}

@@ -4,7 +4,6 @@ Their digests are kept in a ledger of the user's, so that nothing hidden lies am
 in the way counts as the user's.
 """
 
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,7 +13,7 @@ from ..protocol.errors import Refusal
 from ..protocol.events import Listener
 from .guard import Guard, make_writable
 from .ownership import aside, content_of, kept_caution
-from .storage import digest, key_of, read_json, settle, write_json
+from .storage import digest, flush_to_disk, key_of, partial_file, read_json, write_json
 
 
 class Outputs:
@@ -39,12 +38,9 @@ class Outputs:
     def writing(self, target: Path) -> Iterator[Path]:
         """Yields a file to write, beside the target, which takes the target's name once it is whole."""
         self.prepare(target)
-        partial = target.with_name(f".{target.stem}.{threading.get_native_id()}.partial{target.suffix}")
-        try:
+        with partial_file(target) as partial:
             yield partial
-            self.replace(settle(partial), target)
-        finally:
-            partial.unlink(missing_ok=True)
+            self.replace(flush_to_disk(partial), target)
 
     def replace(self, partial: Path, target: Path) -> None:
         if target.parent not in self.digests:

@@ -20,7 +20,7 @@ from .origin import Origin
 from .ownership import aside, kept_caution, listing, unused
 from .result import Result, as_facts, cautions_of, has_prop
 from .stages import stages_of
-from .storage import digest, settle, write_json
+from .storage import digest, flush_to_disk, write_json
 
 Report = dict[str, Any]
 PageWriter = Callable[[Path, Report], object]
@@ -39,7 +39,7 @@ def staged(folder: JobFolder) -> Iterator[Path]:
 
 
 def digests_in(staging: Path) -> dict[str, str]:
-    return {name: digest(settle(staging / name)) for name in files.names_in(staging)}
+    return {name: digest(flush_to_disk(staging / name)) for name in files.names_in(staging)}
 
 
 def portable_report(report: Report, home: Path, inputs: Iterable[Path]) -> Report:
@@ -126,7 +126,7 @@ class Publication:
                     journal.stage_drops.append(name)
             if source and source != target:
                 if source.rpartition("/")[0] in lasting:
-                    settle(Path(shutil.copyfile(job / source, job / files.STAGING / f"{stage}.npz")))
+                    flush_to_disk(Path(shutil.copyfile(job / source, job / files.STAGING / f"{stage}.npz")))
                     source = f"{files.STAGING}/{stage}.npz"
                 journal.stage_moves[source] = target
 
@@ -159,7 +159,7 @@ class Publication:
             write_page(self.staging / files.PAGE, report)
         write_json(self.staging / files.REPORT, report)
         for name in [files.REPORT, *[files.PAGE] * bool(write_page)]:
-            journal.new[self.in_job(name)] = digest(settle(self.staging / name))
+            journal.new[self.in_job(name)] = digest(flush_to_disk(self.staging / name))
         self.move_stages(journal, stage_files)
         self.commit(journal, report, origin)
         for caution in cautions:

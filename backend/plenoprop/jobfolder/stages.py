@@ -13,21 +13,21 @@ class StageKind:
 CHECKPOINT = "training"  # of a field that is not finished
 FIELD_REVISION = 1
 CAMERA_ARRAYS = "names lenses poses"
-GRID_ARRAYS = "shape origin voxel space near field_from_solve places density colours photos gains"
+GRID_ARRAYS = "shape origin voxel space near field_from_solve row_cells density colours photos gains"
 KINDS = {
     "photos": StageKind(revision=1, layout=2, arrays="thumbnails"),
     "poses": StageKind(
         revision=1,
         layout=2,
-        arrays=f"{CAMERA_ARRAYS} nearest points colours sightings marks apart reprojection_error sighting_ends",
+        arrays=f"{CAMERA_ARRAYS} nearest points colours track_ids keypoints apart reprojection_error track_ends",
     ),
     CHECKPOINT: StageKind(
         revision=FIELD_REVISION,
         layout=2,
-        arrays=f"{GRID_ARRAYS} seen interest exposures tile_errors applied_gains position longest curve",
+        arrays=f"{GRID_ARRAYS} max_weight importance exposures error_map applied_gains position longest curve",
     ),
     "field": StageKind(revision=FIELD_REVISION, layout=2, arrays=f"{GRID_ARRAYS} {CAMERA_ARRAYS} solve_key"),
-    "surface": StageKind(revision=1, layout=2, arrays="vertices faces colours seen cell stage_from_solve"),
+    "surface": StageKind(revision=1, layout=2, arrays="vertices faces colours seen cell object_from_solve"),
     "asset": StageKind(
         revision=1, layout=2, arrays="vertices normals tangents uvs faces base_colour normal_map occlusion"
     ),

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+PARTIAL = ".partial"
+
 
 def key_of(*inputs: Any) -> str:
     return hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
@@ -20,20 +22,27 @@ def digest(path: Path) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    partial = path.with_name(f".{path.name}.{threading.get_native_id()}.partial")
+def partial_file(target: Path) -> Iterator[Path]:
+    """A hidden name beside the target, with its suffix. Whatever is still there afterwards is deleted."""
+    partial = target.with_name(f".{target.stem}.{threading.get_native_id()}{PARTIAL}{target.suffix}")
     try:
-        with partial.open("wb") as stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(path)
+        yield partial
     finally:
         partial.unlink(missing_ok=True)
 
 
-def write_json(path: Path, value: Any) -> None:
-    with replacing(path) as stream:
+@contextmanager
+def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
+    """The one atomic write."""
+    with partial_file(path) as partial:
+        partial.touch(mode)
+        with partial.open("wb") as stream:
+            yield stream
+        flush_to_disk(partial).replace(path)
+
+
+def write_json(path: Path, value: Any, mode: int = 0o666) -> None:
+    with replacing(path, mode) as stream:
         stream.write(json.dumps(value, indent=1).encode())
 
 
@@ -46,7 +55,7 @@ def read_json(path: Path) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def settle(file: Path) -> Path:
+def flush_to_disk(file: Path) -> Path:
     """Wait until it is on the disk."""
     with file.open("ab") as stream:
         os.fsync(stream.fileno())

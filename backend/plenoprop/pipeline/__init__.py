@@ -1,1 +1,1 @@
-"""The order of the stages, the job folder, and what must run again."""
+"""A job: its stages in order (`reconstruction`), their cache, its frames, and the publishing of its result."""

@@ -1,42 +1,25 @@
-"""A job's account of itself, and the writing of its public files."""
+"""The end of a job: its public files and its report, or the report of why it did not finish."""
 
 import time
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..capture.model import Capture
 from ..capture.preparing import clear_unused
+from ..export.cameras import write_cameras, write_colmap, write_undistorted
+from ..export.clouds import write_cloud
 from ..geometry import Array, transform
 from ..jobfolder import files, places
-from ..jobfolder.cache import StageCache
-from ..jobfolder.folder import JobFolder
 from ..jobfolder.origin import Origin, stored_path
-from ..jobfolder.publishing import portable_report, publish_refusal, publishing
-from ..jobfolder.result import as_facts
+from ..jobfolder.publishing import Publication, portable_report, publish_refusal, publishing
 from ..jobfolder.storage import digest
-from ..poses.verdict import Verdict
-from ..progress import Meter
 from ..protocol.errors import Refusal
-from ..protocol.events import Caution, Event, Listener, Topic
-from ..protocol.settings import Settings
 from ..report.page import Gallery, write_page
-from . import export
-from .stages import Stages
-from .surveying import Posed
-from .typed import published_frame
-
-NAMED_AT_MOST = 8
-
-
-def describe_losses(left_out: dict[str, str]) -> list[str]:
-    lines = [f"{name} was left out: {reason}." for name, reason in left_out.items()]
-    if len(lines) > NAMED_AT_MOST:
-        lines[NAMED_AT_MOST - 1 :] = [f"{len(lines) - NAMED_AT_MOST + 1} more were left out; the report names them."]
-    return lines
+from .job import Job, Report
+from .sparse_stages import Posed
+from .user_frame import published_frame
 
 
 def origin_of(given: Capture, posed: Posed, held_out: set[str], job: Path) -> Origin:
@@ -53,92 +36,71 @@ def origin_of(given: Capture, posed: Posed, held_out: set[str], job: Path) -> Or
     return origin
 
 
-class Account:
-    def __init__(self, goal: str, capture: Path, folder: JobFolder, settings: Settings, listener: Listener) -> None:
-        self.goal = goal
-        self.folder = folder
-        self.settings = settings
-        self.listener = listener
-        self.given = Capture(capture, [])  # until it has been read
-        self.stages = Stages(StageCache(folder, settings.memory), self.listen)
-        self.meter = Meter(self.listen)
-        self.cautions: list[Caution] = []
-        self.report: dict[str, Any] = {"verdict": "", "summary": "", "advice": [], "rejected_photos": {}}
-        self.report |= {"goal": goal, "name": files.prop_name(capture), "capture": str(capture)}
-        self.report["settings"] = asdict(settings)
+def shared_frame(job: Job, posed: Posed) -> Array | None:
+    """Newer cameras stand round the result that outlasts them, unless they were asked to stand otherwise."""
+    further = job.folder.beyond(job.goal)
+    if further and further[0].is_placed_as(job.findings["settings"]):
+        return published_frame(job.folder, posed)
+    return None
 
-    def inputs(self) -> list[Path]:
-        return [*self.given.folders(), *map(Path, self.settings.paths.values())]
 
-    def listen(self, event: Event) -> None:
-        if isinstance(event, Caution):
-            self.cautions.append(event)
-        self.listener(event)
+def write_sparse_files(
+    job: Job, publication: Publication, posed: Posed, held_out: set[str], world_from_solve: Array
+) -> None:
+    staging = publication.staging
+    solve = posed.solve
+    write_cameras(staging / files.CAMERAS, publication.home, posed.capture, solve, held_out, world_from_solve)
+    write_cloud(staging / files.POINTS, transform(world_from_solve, solve.points), solve.colours)
+    if "colmap" in job.settings.extras:
+        root = write_colmap(staging / files.EXTRAS / "colmap", posed.capture, solve, world_from_solve)
+        job.findings["colmap_image_path"] = places.portable(root, publication.home)
+    if "undistorted" in job.settings.extras:
+        write_undistorted(staging / files.EXTRAS / "undistorted", posed.capture, solve)
 
-    def give_verdict(self, verdict: Verdict) -> None:
-        coverage = asdict(verdict)
-        self.report |= {"rejected_photos": coverage.pop("left_out"), "advice": coverage.pop("advice")}
-        self.report |= {"summary": verdict.summary(), "coverage": coverage}
-        self.meter.note(verdict.summary())
-        for loss in describe_losses(verdict.left_out):
-            self.meter.caution(Topic.PHOTO_LEFT_OUT, loss)
-        for advice in verdict.advice:
-            self.meter.note(advice)
 
-    def shared_frame(self, posed: Posed) -> Array | None:
-        """Newer cameras stand round the result that outlasts them, unless they were asked to stand otherwise."""
-        further = self.folder.beyond(self.goal)
-        if further and further[0].is_placed_as(self.report["settings"]):
-            return published_frame(self.folder, posed)
-        return None
+def publish(
+    job: Job,
+    posed: Posed,
+    world_from_solve: Array,
+    illustrate: Callable[[], Gallery] = Gallery,
+    write_prop: Callable[[Path], Report] | None = None,
+) -> Report:
+    """`write_prop` returns facts about the prop."""
+    job.findings["solve_key"] = posed.key
+    held_out = posed.held_out
+    if amended := job.folder.covering(job.goal, job.report()):
+        world_from_solve = np.array(amended.report["world_from_solve"])
+        earlier = amended.report["stages"].get("field", {}).get("held_out", [])
+        held_out = {name for name in posed.solve.cameras if places.anonymous_name(name) in earlier}
+    elif (shared := shared_frame(job, posed)) is not None:
+        world_from_solve = shared
 
-    def publish(
-        self,
-        posed: Posed,
-        world_from_solve: Array,
-        illustrate: Callable[[], Gallery] = Gallery,
-        deliver: Callable[[Path], dict[str, Any]] | None = None,
-    ) -> dict[str, Any]:
-        """`deliver` writes the prop, and returns facts about it."""
-        solve, held_out = posed.solve, posed.held_out
-        report = self.report | {"stages": self.stages.facts(), "solve_key": posed.key}
-        if amended := self.folder.covering(self.goal, report):
-            world_from_solve = np.array(amended.report["world_from_solve"])
-            earlier = amended.report["stages"].get("field", {}).get("held_out", [])
-            held_out = {name for name in solve.cameras if places.anonymous_name(name) in earlier}
-        elif (shared := self.shared_frame(posed)) is not None:
-            world_from_solve = shared
+    def write_illustrated(path: Path, report: Report) -> None:
+        began = time.monotonic()
+        write_page(path, report, illustrate())
+        report["page_seconds"] = round(time.monotonic() - began, 2)
 
-        def write_illustrated(path: Path, report: dict[str, Any]) -> None:
-            began = time.monotonic()
-            write_page(path, report, illustrate())
-            report["page_seconds"] = round(time.monotonic() - began, 2)
+    with publishing(job.folder, job.goal, amended) as publication:
+        write_sparse_files(job, publication, posed, held_out, world_from_solve)
+        if write_prop:
+            job.findings |= write_prop(publication.staging)
+        job.findings["world_from_solve"] = world_from_solve.tolist()
+        origin = origin_of(job.capture, posed, held_out, job.folder.path)
+        report = publication.finish(
+            job.report(), origin, job.inputs(), job.stages.files(), job.listener, write_illustrated
+        )
+    if not publication.outlasting:
+        clear_unused(posed.capture, job.folder.cache)
+    if "colmap_image_path" in report:  # a caller's working folder is not the report's
+        report["colmap_image_path"] = str(places.resolved(report["colmap_image_path"], publication.home))
+    return report
 
-        with publishing(self.folder, self.goal, amended) as publication:
-            staging, home = publication.staging, publication.home
-            export.write_cameras(staging / files.CAMERAS, home, posed.capture, solve, held_out, world_from_solve)
-            export.write_cloud(staging / files.POINTS, transform(world_from_solve, solve.points), solve.colours)
-            if "colmap" in self.settings.extras:
-                root = export.write_colmap(staging / files.EXTRAS / "colmap", posed.capture, solve, world_from_solve)
-                report["colmap_image_path"] = places.portable(root, home)
-            if "undistorted" in self.settings.extras:
-                export.write_undistorted(staging / files.EXTRAS / "undistorted", posed.capture, solve)
-            if deliver:
-                report |= deliver(staging)
-            report |= as_facts(self.cautions) | {"world_from_solve": world_from_solve.tolist()}
-            origin = origin_of(self.given, posed, held_out, self.folder.path)
-            report = publication.finish(
-                report, origin, self.inputs(), self.stages.files(), self.listener, write_illustrated
-            )
-        if not publication.outlasting:
-            clear_unused(posed.capture, self.folder.cache)
-        if "colmap_image_path" in report:  # a caller's working folder is not the report's
-            report["colmap_image_path"] = str(places.resolved(report["colmap_image_path"], home))
-        return report
 
-    def own_up(self, error: Exception) -> None:
-        """Report a job that did not finish."""
-        report = self.report | {"verdict": "refused" if isinstance(error, Refusal) else "failed", "reason": str(error)}
-        report |= as_facts(self.cautions) | {"stages": self.stages.facts(), "files": [files.PAGE, files.REPORT]}
-        report = portable_report(report, self.folder.path, self.inputs())
-        publish_refusal(self.folder, report, lambda path: write_page(path, report, Gallery()))
+def publish_failure(job: Job, error: Exception) -> None:
+    report = job.report() | {
+        "verdict": "refused" if isinstance(error, Refusal) else "failed",
+        "reason": str(error),
+        "files": [files.PAGE, files.REPORT],
+    }
+    report = portable_report(report, job.folder.path, job.inputs())
+    publish_refusal(job.folder, report, lambda path: write_page(path, report, Gallery()))

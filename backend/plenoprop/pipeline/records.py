@@ -28,35 +28,35 @@ def unpack_cameras(arrays: dict[str, Array]) -> dict[str, Camera]:
 
 
 def pack_solve(solve: Solve) -> dict[str, Array]:
-    sightings = [solve.sightings.get(name, np.zeros(0, np.int32)) for name in solve.cameras]
+    track_ids = [solve.track_ids.get(name, np.zeros(0, np.int32)) for name in solve.cameras]
     return pack_cameras(solve.cameras) | {
         "nearest": np.array(solve.nearest or 0.0),
         "points": solve.points,
         "colours": solve.colours,
-        "sightings": np.concatenate(sightings),
-        "marks": np.concatenate([solve.marks.get(name, np.zeros((0, 2))) for name in solve.cameras]),
+        "track_ids": np.concatenate(track_ids),
+        "keypoints": np.concatenate([solve.keypoints.get(name, np.zeros((0, 2))) for name in solve.cameras]),
         "apart": np.array(solve.apart, str),
         "reprojection_error": np.array(solve.reprojection_error or 0.0),
-        "sighting_ends": np.cumsum([len(own) for own in sightings]),
+        "track_ends": np.cumsum([len(own) for own in track_ids]),
     }
 
 
 def unpack_solve(arrays: dict[str, Array]) -> Solve:
     cameras = unpack_cameras(arrays)
-    sightings, marks = (
-        dict(zip(cameras, np.split(arrays[name], arrays["sighting_ends"][:-1]), strict=True))
-        for name in ("sightings", "marks")
+    track_ids, keypoints = (
+        dict(zip(cameras, np.split(arrays[name], arrays["track_ends"][:-1]), strict=True))
+        for name in ("track_ids", "keypoints")
     )
     nearest, error = (float(arrays[name]) or None for name in ("nearest", "reprojection_error"))
     return Solve(
-        cameras, arrays["points"], arrays["colours"], sightings, marks, nearest, error, arrays["apart"].tolist()
+        cameras, arrays["points"], arrays["colours"], track_ids, keypoints, nearest, error, arrays["apart"].tolist()
     )
 
 
-def pack_fields(record: Any) -> dict[str, Array]:
+def pack_dataclass(record: Any) -> dict[str, Array]:
     """Of a dataclass that holds arrays and numbers."""
     return {name: np.asarray(value) for name, value in vars(record).items()}
 
 
-def unpack_fields(kind: type[Record], arrays: dict[str, Array]) -> Record:
+def unpack_dataclass(kind: type[Record], arrays: dict[str, Array]) -> Record:
     return kind(**{entry.name: arrays[entry.name][()] for entry in fields(kind)})

@@ -57,10 +57,10 @@ def features_of(photo: Photo, recipe: Recipe) -> Features:
         grey = cv2.blendLinear(grey, plain, weight, 1 - weight)
     # Detectors keep their strongest before they apply the mask, so the background has to be blank too.
     sift = cv2.SIFT.create(recipe.features, 3, recipe.contrast, EDGE_RATIO, enable_precise_upscale=True)
-    marks, descriptors = sift.detectAndCompute(grey, inside)
-    order = np.argsort([-mark.size for mark in marks], kind="stable").astype(int)
-    found = np.array([mark.pt for mark in marks]).reshape(-1, 2)[order] + 0.5
-    roots = np.asarray(descriptors if marks else np.zeros((0, 128)))[order]
+    keypoints, descriptors = sift.detectAndCompute(grey, inside)
+    order = np.argsort([-mark.size for mark in keypoints], kind="stable").astype(int)
+    found = np.array([mark.pt for mark in keypoints]).reshape(-1, 2)[order] + 0.5
+    roots = np.asarray(descriptors if keypoints else np.zeros((0, 128)))[order]
     roots = (512 * np.sqrt(roots / roots.sum(1, keepdims=True).clip(1))).clip(max=255).round().astype(np.uint8)
     size, colours = fit_within(photo.size, SOLVE_PIXELS), picture[found[:, 1].astype(int), found[:, 0].astype(int), :3]
     return Features(size, (corner + extent * found / picture.shape[1::-1]) * size, roots, colours)

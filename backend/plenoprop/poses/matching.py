@@ -11,7 +11,7 @@ from ..geometry import Array, unit
 from ..progress import Meter
 from .problem import Pair
 
-SCOUTS = 400  # the largest features of a photo, which score its pairs
+PREEMPTIVE_FEATURES = 400  # the largest features of a photo, which score its pairs
 SPANNING_TREES = 3
 RATIO = 0.8  # Lowe's test, on the angle between descriptors
 WIDEST_ANGLE = 0.7
@@ -20,7 +20,7 @@ WORDS = 64
 BATCH = 32  # pairs that a thread scores at once
 
 
-def resemblance(descriptors: list[Array]) -> Array:
+def vlad_similarity(descriptors: list[Array]) -> Array:
     """How alike each two photos are at a glance: VLAD, on words learned from the capture itself."""
     random, pool = np.random.default_rng(0), np.concatenate([own[:: len(descriptors) // 20 + 1] for own in descriptors])
     words = pool[random.integers(len(pool), size=WORDS)]
@@ -54,7 +54,9 @@ class Matcher:
     """The same lines run on NumPy's arrays on a CPU, and on PyTorch's on a card."""
 
     def __init__(self, descriptors: list[Array], device: str) -> None:
-        self.resemblance = resemblance([unit(own[: 2 * SCOUTS].astype(np.float32)) for own in descriptors])
+        self.vlad_similarity = vlad_similarity(
+            [unit(own[: 2 * PREEMPTIVE_FEATURES].astype(np.float32)) for own in descriptors]
+        )
         self.library: Any = np if device == "numpy" else importlib.import_module("torch")
         self.device = "cpu" if device == "numpy" else device
         self.descriptors = [self.library.asarray(own, device=self.device) for own in descriptors]
@@ -82,9 +84,9 @@ class Matcher:
     def choose_pairs(self, partners: int, meter: Meter) -> list[Pair]:
         """A shortlist of a fixed length for each photo is scored. Neighbours by name are always on it."""
         count = len(self.descriptors)
-        shortlist = sorted(strongest(self.resemblance, SHORTLIST) | {(a, a + 1) for a in range(count - 1)})
+        shortlist = sorted(strongest(self.vlad_similarity, SHORTLIST) | {(a, a + 1) for a in range(count - 1)})
         batches = [shortlist[first : first + BATCH] for first in range(0, len(shortlist), BATCH)]
-        scored = in_threads(lambda batch: [len(self.match(pair, SCOUTS)) for pair in batch], batches)
+        scored = in_threads(lambda batch: [len(self.match(pair, PREEMPTIVE_FEATURES)) for pair in batch], batches)
         scores, (a, b) = np.full((count, count), -np.inf), np.array(shortlist).T
         scores[a, b] = scores[b, a] = np.concatenate(list(meter.track(scored, len(batches))))
         return sorted(strongest(scores, partners))
@@ -92,6 +94,6 @@ class Matcher:
     def bridges(self, lost: Array, partners: int) -> set[Pair]:
         """From each photo that dropped out to the posed ones that it most resembles."""
         posed = np.flatnonzero(~lost)
-        nearest = posed[np.argsort(-self.resemblance[lost][:, posed], 1, kind="stable")[:, : 3 * partners]]
+        nearest = posed[np.argsort(-self.vlad_similarity[lost][:, posed], 1, kind="stable")[:, : 3 * partners]]
         rows = zip(np.flatnonzero(lost).tolist(), nearest.tolist(), strict=True)
         return {(min(a, b), max(a, b)) for a, row in rows for b in row}

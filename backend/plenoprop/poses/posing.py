@@ -13,8 +13,8 @@ from ..geometry import Array
 from ..progress import Meter
 from ..protocol.errors import Refusal
 from .checks import check_background, fault_of, stands_still, tears, view_angle
+from .covariance import without_loose_cameras
 from .features import Features, Recipe, find_features
-from .firmness import without_loose_cameras
 from .matching import Matcher
 from .problem import LensGuess, Pair, Problem
 
@@ -52,12 +52,14 @@ def guess_lens(photo: Photo, size: tuple[int, int]) -> LensGuess:
 
 def named(solve: Solve, photos: list[Photo]) -> Solve:
     """In terms of the photos: by their names, upright, and at their full sizes."""
-    result = replace(solve, cameras={}, sightings={}, marks={}, apart=[photos[int(key)].name for key in solve.apart])
+    result = replace(
+        solve, cameras={}, track_ids={}, keypoints={}, apart=[photos[int(key)].name for key in solve.apart]
+    )
     for key in sorted(solve.cameras, key=int):
         photo, solved = photos[int(key)], solve.cameras[key]
         camera = (solved.turned_clockwise() if is_portrait(photo.size) else solved).resized(*photo.size)
-        result.cameras[photo.name], result.sightings[photo.name] = camera, solve.sightings[key]
-        result.marks[photo.name] = solved.repictured(solve.marks[key], camera)
+        result.cameras[photo.name], result.track_ids[photo.name] = camera, solve.track_ids[key]
+        result.keypoints[photo.name] = solved.repictured(solve.keypoints[key], camera)
     return result
 
 

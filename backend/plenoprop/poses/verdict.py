@@ -42,9 +42,9 @@ class Verdict:
         )
 
 
-def bearings(cameras: list[Camera], stage_from_solve: Array) -> tuple[Array, Array]:
+def bearings(cameras: list[Camera], object_from_solve: Array) -> tuple[Array, Array]:
     """Each camera's azimuth and elevation from the prop, in degrees."""
-    x, y, z = np.array([camera.moved(stage_from_solve).position for camera in cameras]).T
+    x, y, z = np.array([camera.moved(object_from_solve).position for camera in cameras]).T
     return np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arctan2(z, np.hypot(x, y)))
 
 
@@ -57,10 +57,10 @@ def exposures(solve: Solve, thumbnails: dict[str, Array]) -> dict[str, float]:
     """In stops: each photo's brightness at the points that it shows, against all photos' at the same points."""
     levels = {name: np.log2(thumbnails[name].mean(2) + 2.0) for name in solve.cameras}
     sampled = {}
-    for name, seen in solve.sightings.items():
+    for name, seen in solve.track_ids.items():
         if name in levels and len(seen) >= FEWEST_SHARED_POINTS:
             lens = solve.cameras[name].lens
-            places = (solve.marks[name] / [lens.width, lens.height])[:, ::-1] * levels[name].shape - 0.5
+            places = (solve.keypoints[name] / [lens.width, lens.height])[:, ::-1] * levels[name].shape - 0.5
             sampled[name] = seen, ndimage.map_coordinates(levels[name], places.T, order=1, mode="nearest")
     if not sampled:
         return {name: GAMMA * float(np.median(level)) for name, level in levels.items()}
@@ -99,8 +99,8 @@ def coverage_advice(verdict: Verdict) -> list[str]:
     return advice
 
 
-def judge(solve: Solve, stage_from_solve: Array, thumbnails: dict[str, Array], left_out: dict[str, str]) -> Verdict:
-    round_about, up = bearings(list(solve.cameras.values()), stage_from_solve)
+def judge(solve: Solve, object_from_solve: Array, thumbnails: dict[str, Array], left_out: dict[str, str]) -> Verdict:
+    round_about, up = bearings(list(solve.cameras.values()), object_from_solve)
     places = {
         name: (round(a, 1), round(b, 1))
         for name, a, b in zip(solve.cameras, round_about.tolist(), up.tolist(), strict=True)

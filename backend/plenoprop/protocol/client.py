@@ -13,11 +13,11 @@ from typing import Self
 import zmq
 
 from . import messages
+from .coroutines import Answer, JobCoroutine, Request, follow
 from .errors import JobError, Refusal, explained
 from .events import Cancelled, Ending, Event, Failed, Note, Refused
 from .messages import Ticket
 from .settings import Checked, Settings
-from .talks import Answer, Request, Talk, follow
 from .transfer import remote_job
 
 REPEAT_SECONDS, WORRY_SECONDS, PATIENCE = 2.0, 6.0, 120.0
@@ -31,8 +31,8 @@ def read_ticket(path: Path) -> Ticket:
 
 @dataclass
 class Conversation:
-    talk: Talk[Ending]
-    wishes: set[str]
+    talk: JobCoroutine[Ending]
+    control_flags: set[str]
     request: Request | None = None
     number: int = 0  # of that request
     due: float = 0.0  # when to send it, or send it again
@@ -68,20 +68,20 @@ class Client:
     ) -> str:
         """Returns the job's id. Paths are made absolute, since the server has a working folder of its own."""
         paths = {name: str(Path(path).expanduser().absolute()) for name, path in settings.paths.items()}
-        job, settings, wishes = uuid.uuid4().hex, replace(settings, **paths), {"previews"} if previews else set()
+        job, settings, control_flags = uuid.uuid4().hex, replace(settings, **paths), {"previews"} if previews else set()
         if not self.ticket.remote:
             places = {"source": str(source.absolute()), "target": str(target.absolute())}
-            talk = follow(job, {"goal": goal, "settings": asdict(settings), **places}, wishes)
+            talk = follow(job, {"goal": goal, "settings": asdict(settings), **places}, control_flags)
         elif isinstance(settings, Settings):
-            talk = remote_job(job, goal, source, target, settings, wishes)
+            talk = remote_job(job, goal, source, target, settings, control_flags)
         else:
             raise Refusal(f"A remote server does not {goal}. Set up a backend on this machine for that.")
-        self.jobs[job] = Conversation(talk, wishes)
+        self.jobs[job] = Conversation(talk, control_flags)
         return job
 
     def cancel(self, job: str) -> None:
         if own := self.jobs.get(job):
-            own.wishes.add("cancel")
+            own.control_flags.add("cancel")
             own.cancelled = min(own.cancelled, time.monotonic())
             if not own.following:
                 self.end(job, Cancelled("Cancelled."))
@@ -89,7 +89,7 @@ class Client:
     def enough(self, job: str) -> None:
         """Stop training, and go on to the mesh."""
         if own := self.jobs.get(job):
-            own.wishes.add("enough")
+            own.control_flags.add("enough")
 
     def end(self, job: str, ending: Ending) -> None:
         self.jobs.pop(job).talk.close()

@@ -14,11 +14,11 @@ from ..jobfolder.origin import Origin
 from ..jobfolder.result import names_of
 from ..jobfolder.storage import key_of, write_json
 from .arrivals import RETOUCHED, localised, publish_arrivals
+from .coroutines import JobCoroutine, Request, follow
 from .errors import JobError, Refusal
 from .events import Done, Ending, Event, Progress
 from .messages import LARGEST_FILE, LARGEST_LISTING, MOST_FILES, PIECE, is_inner_name, read_listing
 from .settings import Settings
-from .talks import Request, Talk, follow
 
 TRIES = 3
 
@@ -27,7 +27,7 @@ def checksum(piece: bytes) -> str:
     return hashlib.sha256(piece).hexdigest()
 
 
-def summed(path: Path) -> Talk[str]:
+def summed(path: Path) -> JobCoroutine[str]:
     total = hashlib.sha256()
     with path.open("rb") as stream:
         while piece := stream.read(4 * PIECE):
@@ -47,7 +47,7 @@ def files_under(name: str, root: Path) -> Iterator[tuple[str, Path]]:
             yield f"{name}/{path.relative_to(root).as_posix()}", path
 
 
-def put(path: Path, size: int, digest: str) -> Talk[None]:
+def put(path: Path, size: int, digest: str) -> JobCoroutine[None]:
     """The server says how much it has, so a broken upload goes on from there."""
     offset, piece, stalls = 0, b"", 0
     with path.open("rb") as stream:
@@ -62,7 +62,7 @@ def put(path: Path, size: int, digest: str) -> Talk[None]:
     raise JobError(f"{path} changed while it was being sent. Run the job again.")
 
 
-def send_inputs(roots: dict[str, Path], scratch: Path) -> Talk[tuple[str, dict[str, str]]]:
+def send_inputs(roots: dict[str, Path], scratch: Path) -> JobCoroutine[tuple[str, dict[str, str]]]:
     """Returns the digest of their listing, and each one's."""
     found: dict[str, Path] = {}
     for name, path in (named for root in roots.items() for named in files_under(*root)):
@@ -83,7 +83,7 @@ def send_inputs(roots: dict[str, Path], scratch: Path) -> Talk[tuple[str, dict[s
     return digest, {name: found for name, (_, found) in listing.items()}
 
 
-def get(space: str, name: str, size: int, digest: str, target: Path) -> Talk[None]:
+def get(space: str, name: str, size: int, digest: str, target: Path) -> JobCoroutine[None]:
     """Goes on from what `target` holds already."""
     for _ in range(TRIES):
         with target.open("ab") as stream:
@@ -99,7 +99,7 @@ def get(space: str, name: str, size: int, digest: str, target: Path) -> Talk[Non
     raise JobError(f"{name} did not come down whole. Run the job again.")
 
 
-def fetch_results(space: str, arrivals: Path) -> Talk[dict[str, Path]]:
+def fetch_results(space: str, arrivals: Path) -> JobCoroutine[dict[str, Path]]:
     """Only a job's own names are accepted. Returns the files by those names."""
     _, data = yield Request({"kind": "results", "space": space})
     listing = read_listing(data[:LARGEST_LISTING])
@@ -115,7 +115,9 @@ def fetch_results(space: str, arrivals: Path) -> Talk[dict[str, Path]]:
     return arrived
 
 
-def remote_job(job: str, goal: str, capture: Path, out: Path, settings: Settings, wishes: set[str]) -> Talk[Ending]:
+def remote_job(
+    job: str, goal: str, capture: Path, out: Path, settings: Settings, control_flags: set[str]
+) -> JobCoroutine[Ending]:
     """The server keeps a folder for each output folder here, so the same command resumes there too."""
     capture, folder = capture.resolve(), JobFolder(out.resolve())
     space = key_of(platform.node(), str(folder.path))[:32]
@@ -134,7 +136,7 @@ def remote_job(job: str, goal: str, capture: Path, out: Path, settings: Settings
         listing, digests = yield from send_inputs(roots | retouched, folder.cache / "upload.json")
         sent = asdict(settings) | {role: name for role, name in names.items() if role != "capture"}
         request = {"goal": goal, "source": names["capture"], "target": space, "listing": listing, "settings": sent}
-        ending = yield from follow(job, request, wishes)
+        ending = yield from follow(job, request, control_flags)
         if ending.status == 1:
             return replace(ending, text=localised(ending.text, roots))
         arrived = yield from fetch_results(space, folder.cache / "download")

@@ -11,7 +11,7 @@ from ..capture.model import Shot
 from ..field.model import Field
 from ..geometry import Array, Camera, Lens, fit_within, look_at, transform
 from ..pictures import as_bytes, on_white
-from ..surface.outlines import cut_to
+from ..surface.silhouettes import cut_to
 from .page import Gallery
 
 COMPARED, SIDE, MAP_SIDE = 2, 340, 480
@@ -25,18 +25,18 @@ def on_backdrop(covered: Array, colours: Array) -> Array:
     return as_bytes(picture)
 
 
-def round_about(vertices: Array, stage_from_solve: Array, first: Array, side: int = SIDE) -> list[Camera]:
+def round_about(vertices: Array, object_from_solve: Array, first: Array, side: int = SIDE) -> list[Camera]:
     """Level cameras round a mesh, starting from the side of the point `first`."""
-    points = transform(stage_from_solve, vertices)
+    points = transform(object_from_solve, vertices)
     centre, lens = (points.min(0) + points.max(0)) / 2, Lens(side, side, ZOOM * side, ZOOM * side, side / 2, side / 2)
     distance, (x, y, _) = (
         2.1 * ZOOM * np.linalg.norm(points - centre, axis=1).max(),
-        transform(stage_from_solve, first) - centre,
+        transform(object_from_solve, first) - centre,
     )
     turns = np.arctan2(y, x) + np.arange(TURNS) * 2 * np.pi / TURNS
     ways = np.column_stack([np.cos(turns) * np.cos(RISE), np.sin(turns) * np.cos(RISE), np.full(TURNS, np.sin(RISE))])
     return [
-        Camera(lens, look_at(centre + distance * way, centre)).moved(np.linalg.inv(stage_from_solve)) for way in ways
+        Camera(lens, look_at(centre + distance * way, centre)).moved(np.linalg.inv(object_from_solve)) for way in ways
     ]
 
 

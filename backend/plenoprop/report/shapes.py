@@ -10,9 +10,9 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree, distance
 from scipy.spatial.transform import Rotation
 
-from ..asset.casting import Caster
 from ..capture.photos import in_threads
 from ..geometry import Array, fit_similarity, frame_at, transform, unit
+from ..mesh.ray_casting import RayCaster
 
 SAMPLES, MARKS, CANDIDATES = 50_000, 200_000, 6  # measured from; measured to; and the faces tried for each sample
 MOVED, VOLUME_SAMPLES = 1500, 100_000
@@ -64,7 +64,7 @@ class Shape:
 
     def holds(self, points: Array) -> Array:
         """By the winding number along a ray, so parts may overlap."""
-        caster, way = Caster(self.vertices, self.faces), unit(np.array([0.31, 0.17, 0.93]))
+        caster, way = RayCaster(self.vertices, self.faces), unit(np.array([0.31, 0.17, 0.93]))
         winding, going, origins = np.zeros(len(points)), np.arange(len(points)), points.copy()
         for _ in range(MOST_CROSSINGS):
             hits = caster.cast(origins[going], way)

@@ -1,13 +1,12 @@
 """A server's lasting key, and the public keys of the clients that it has paired with."""
 
 import json
-import os
 import re
-import tempfile
 from pathlib import Path
 
 import zmq
 
+from ..jobfolder.storage import write_json
 from ..protocol.errors import Refusal
 from ..protocol.messages import Ticket
 
@@ -22,10 +21,7 @@ def new_pair() -> tuple[str, str]:
 def write_private(path: Path, value: object) -> None:
     """Whole or not at all, and readable by this user alone."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    handle, partial = tempfile.mkstemp(dir=path.parent, prefix=".")
-    with os.fdopen(handle, "w") as stream:
-        json.dump(value, stream)
-    Path(partial).replace(path)
+    write_json(path, value, 0o600)
 
 
 def endpoint(address: str, host: str) -> str:

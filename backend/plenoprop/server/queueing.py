@@ -5,7 +5,8 @@ import threading
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
-from ..devices import CPU, variables_for
+from plenoprop_kernels.backends.cards import CPU, variables_for
+
 from ..isolation import Child, Outcome
 from ..protocol.errors import Refusal
 from ..protocol.events import Ending, Event, Failed, Note, Preview, Progress, Refused
@@ -24,7 +25,7 @@ class Job:
     latest: dict[type, tuple[int, Event]] = field(default_factory=dict)  # of the kinds that only matter while new
     shown: int = 0
     state: str = "waiting"
-    wishes: set[str] = field(default_factory=set)
+    control_flags: set[str] = field(default_factory=set)
 
     def record(self, event: Event) -> None:
         if isinstance(event, Preview) or (isinstance(event, Progress) and event.fraction < 1):
@@ -45,7 +46,7 @@ class Worker:
 
     def __init__(self, job: Job, device: str) -> None:
         self.job, self.told = job, set[str]()
-        self.child = Child("plenoprop.pipeline.served:run", job.request, variables=variables_for(device))
+        self.child = Child("plenoprop.server.worker:run", job.request, variables=variables_for(device))
         self.inbox: queue.SimpleQueue[Event] = queue.SimpleQueue()
         threading.Thread(target=self.read, daemon=True).start()
 
@@ -99,7 +100,7 @@ class Jobs:
 
     def turn(self) -> None:
         for worker in list(self.workers.values()):
-            for wish in worker.job.wishes - worker.told:
+            for wish in worker.job.control_flags - worker.told:
                 worker.child.tell(wish)
                 worker.told.add(wish)
             while worker.job.state == "running" and not worker.inbox.empty():

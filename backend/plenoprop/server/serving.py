@@ -17,7 +17,7 @@ from .store import DIGEST, Store
 
 POLL_MILLISECONDS = 30
 SWEEP_SECONDS = 3600
-WISHES = ("previews", "enough")
+CONTROL_FLAGS = ("previews", "enough")
 NAME = r"[\w-]{1,64}"
 
 
@@ -68,11 +68,11 @@ class Server:
         raise Refusal(f"There is no request called {kind}.")
 
     def status(self, user: str, message: Message) -> Message:
-        job, wishes = self.jobs.find(user, entry(message, "job", str, NAME)), entry(message, "wishes", list)
+        job, control_flags = self.jobs.find(user, entry(message, "job", str, NAME)), entry(message, "wishes", list)
         if not job:
             return {"state": "unknown"}
-        job.wishes.update(wish for wish in WISHES if wish in wishes)
-        if "cancel" in wishes and job.state != "ended":
+        job.control_flags.update(wish for wish in CONTROL_FLAGS if wish in control_flags)
+        if "cancel" in control_flags and job.state != "ended":
             self.jobs.end(job, Cancelled("Cancelled."))
         return job.status(entry(message, "heard", int), entry(message, "shown", int))
 

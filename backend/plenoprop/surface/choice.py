@@ -9,14 +9,15 @@ from scipy import ndimage
 
 from ..field.model import Field
 from ..geometry import Array, Camera, transform, unit
-from ..poses.setting import Setting, half_view
+from ..layout.scene_layout import SceneLayout
+from ..poses.aim import half_view
 from ..progress import Meter
 from ..protocol.errors import Refusal
 from ..protocol.events import Topic
-from .carving import clearance, heights, outside_region
+from .clipping import clearance, heights, outside_region
 from .closure import guess_unseen, within_reach
-from .fusion import SCEPTICS, framings, fuse, hits_in, render_depths
-from .parting import Skin, part
+from .fusion import PSEUDO_COUNT, framings, fuse, hits_in, render_depths
+from .graph_cut import SurfaceGraph, part
 from .volume import Lattice
 
 Painter = Callable[[int, Camera], Array]  # a view's RGB bytes, through a camera that frames part of it
@@ -45,7 +46,7 @@ OTHERS = f"Something else stands near the prop, and was left out. {WAYS_OUT}"
 
 @dataclass(frozen=True)
 class Choice:
-    cut_out: bool  # masks left nothing but the prop
+    prop_only: bool  # masks left nothing but the prop
     region: Array | None = None  # `frame_from_box`, where the box runs from -1 to 1
     keep_all: bool = False
 
@@ -102,13 +103,13 @@ def search_space(choice: Choice) -> tuple[Lattice, Array]:
     return lattice, outside_region(lattice, choice.region) < 2 * cell
 
 
-class Sketch:
+class CoarseTsdf:
     """Everything is in the stage frame. Arrays cover the lattice."""
 
-    def __init__(self, field: Field, cameras: list[Camera], setting: Setting, choice: Choice, meter: Meter) -> None:
-        self.field, self.cameras, self.setting, self.choice, self.meter = field, cameras[:VIEWS], setting, choice, meter
+    def __init__(self, field: Field, cameras: list[Camera], layout: SceneLayout, choice: Choice, meter: Meter) -> None:
+        self.field, self.cameras, self.layout, self.choice, self.meter = field, cameras[:VIEWS], layout, choice, meter
         self.lattice, self.within = lattice, within = search_space(choice)
-        self.views, floor = framings(self.cameras, lattice, RAY_SPACING * lattice.cell), setting.floor
+        self.views, floor = framings(self.cameras, lattice, RAY_SPACING * lattice.cell), layout.floor
         if not self.views:
             raise choice.nothing_found()
         within &= heights(lattice, floor) > -2 * lattice.cell if floor else True
@@ -117,7 +118,7 @@ class Sketch:
         self.framed = self.spread((self.votes.seen + self.votes.hidden) / len(self.cameras), 0)
         self.foreign = ~within | (self.framed <= (FRAMED if choice.region is None else 0))
         self.supports = np.zeros(lattice.shape, bool)
-        for support in setting.supports:
+        for support in layout.supports:
             self.supports |= heights(lattice, support) < clearance(support, 1.5 * lattice.cell)
         self.guess = np.full(lattice.shape, -1, np.float32)  # for what no photo saw
         self.struck = [self.cells_shown(place) for place in range(len(self.views))]
@@ -143,7 +144,7 @@ class Sketch:
         views = np.zeros(self.within.size + 1, np.float32)
         for cells in self.struck:
             views[cells] += 1
-        needed = AGREED * (self.spread(self.votes.seen, np.inf) + SCEPTICS)
+        needed = AGREED * (self.spread(self.votes.seen, np.inf) + PSEUDO_COUNT)
         return (views[:-1].reshape(needed.shape) > needed) & ~ndimage.maximum_filter(self.supports, 3)
 
     def solid(self) -> Array:
@@ -152,7 +153,7 @@ class Sketch:
 
     def close(self, shown: Array | None = None) -> None:
         """Guess what no photo saw, and keep the guess near the cells that are `shown` to be the prop's."""
-        floor, clear = self.setting.floor, ~(self.foreign | self.supports)
+        floor, clear = self.layout.floor, ~(self.foreign | self.supports)
         hidden = self.spread(self.votes.doubt > self.votes.seen, 0) & clear
         unseen = hidden if shown is None else within_reach(shown, hidden & ~self.parted)
         sunk = heights(self.lattice, floor) < clearance(floor, 1.5 * self.lattice.cell) if floor else clear & False
@@ -162,7 +163,7 @@ class Sketch:
     def pick(self) -> tuple[Array, bool]:
         """The pieces that the cameras look at, or in a region the large ones; and whether that leaves a rival out."""
         labels, sizes = pieces(self.solid())
-        looks = attention(labels, self.lattice, self.setting.aimed)
+        looks = attention(labels, self.lattice, self.layout.aimed)
         merit, share = (looks, AIMED_AT) if self.choice.region is None else (sizes, MINOR)
         if not merit.any():
             raise self.choice.nothing_found()
@@ -180,9 +181,9 @@ class Sketch:
         """Whether it reaches the edge of what is searched, as it does when it is joined to its surroundings."""
         edge = ndimage.maximum_filter(self.foreign & ~self.supports, 3) & ~self.supports
         reaches = (prop & edge).sum() > RUNS_ON * prop.sum() ** (2 / 3)
-        return self.choice.region is None and not self.choice.cut_out and bool(reaches)
+        return self.choice.region is None and not self.choice.prop_only and bool(reaches)
 
-    def skin(self, paint: Painter, joined: bool) -> Skin:
+    def surface_graph(self, paint: Painter, joined: bool) -> SurfaceGraph:
         lattice, sums = self.lattice, np.zeros((4, np.prod(self.lattice.shape)), np.float32)
         for cells, (number, camera) in zip(self.struck, self.views.items(), strict=True):
             flat, inside = cells[cells >= 0], cells >= 0
@@ -194,19 +195,19 @@ class Sketch:
         shown = self.within & (hits > np.where(fused, 0, MISTY_HITS if joined else np.inf))
         slopes = np.gradient(ndimage.gaussian_filter(self.distances, 0.8))
         sums, normals = sums[:, shown.ravel()], unit(np.stack([slope[shown] for slope in slopes], 1))
-        return Skin(lattice.shape, np.argwhere(shown), (sums[:3] / sums[3]).T / 255, normals)
+        return SurfaceGraph(lattice.shape, np.argwhere(shown), (sums[:3] / sums[3]).T / 255, normals)
 
-    def leaning(self, skin: Skin, prop: Array, joined: bool) -> Array:
+    def unary_term(self, surface_graph: SurfaceGraph, prop: Array, joined: bool) -> Array:
         """The log odds that each cell of the skin is the prop's, from where it lies."""
-        at, points = tuple(skin.cells.T), self.lattice.low + skin.cells * self.lattice.cell
+        at, points = tuple(surface_graph.cells.T), self.lattice.low + surface_graph.cells * self.lattice.cell
         if joined:
             shown = (self.spread(self.votes.seen, 0)[at] / (WELL_SEEN * len(self.cameras))).clip(max=1)
             central = centrality(self.cameras, points) * shown  # the crevice behind a prop is central too, but hidden
             odds = 4 * (central / np.quantile(central, 0.98) - 0.45)
         else:
             odds, reach = np.full(len(points), CERTAIN), SKIRT * np.ptp(self.lattice.points(prop)[:, 2]) + 1e-6
-            for support in self.setting.supports:  # what lies low and flat is likelier the support's
-                rise, flat = support.height(points) / reach, (skin.normals @ support.normal).clip(0) ** 2
+            for support in self.layout.supports:  # what lies low and flat is likelier the support's
+                rise, flat = support.height(points) / reach, (surface_graph.normals @ support.normal).clip(0) ** 2
                 odds = np.minimum(odds, np.where(rise < 1, 2.5 * rise + 0.8 - 1.5 * flat, CERTAIN))
         own = ndimage.maximum_filter(prop, 5)[at]
         return np.where(own & ~self.foreign[at], odds, -CERTAIN)
@@ -220,10 +221,12 @@ class Sketch:
         self.close()
         prop, rivalled = self.pick()
         self.joined = joined = self.runs_on(prop)
-        if paint and not self.choice.cut_out and (joined or self.setting.supports):
-            skin = self.skin(paint, joined)
+        if paint and not self.choice.prop_only and (joined or self.layout.supports):
+            surface_graph = self.surface_graph(paint, joined)
             labels = np.zeros(self.lattice.shape, np.int8)
-            labels[tuple(skin.cells.T)] = np.where(part(skin, self.leaning(skin, prop, joined)), 1, -1)
+            labels[tuple(surface_graph.cells.T)] = np.where(
+                part(surface_graph, self.unary_term(surface_graph, prop, joined)), 1, -1
+            )
             nearest = ndimage.distance_transform_edt(labels == 0, return_distances=False, return_indices=True)
             self.parted = (labels[tuple(nearest)] < 0) & ~self.supports
             if not joined:  # inside a narrow foot the nearest skin is the floor's, which would hollow the prop

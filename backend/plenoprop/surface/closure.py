@@ -24,14 +24,16 @@ def guess_unseen(distances: Array, unseen: Array, mirror: Array) -> Array:
     """Values from -1 to 1 for the `unseen` cells. Nothing flows into `mirror`: the prop goes on into its floor."""
     known = np.pad(np.where(distances < 0, -1.0, 1.0), 1, constant_values=1).ravel()
     unseen, mirror = np.pad(unseen & ~mirror, 1), np.pad(mirror, 1, "edge")
-    places, numbers = np.flatnonzero(unseen), unseen.ravel().cumsum() - 1
+    row_cells, numbers = np.flatnonzero(unseen), unseen.ravel().cumsum() - 1
     steps = np.array(unseen.strides) // unseen.itemsize
-    neighbours = places[:, None] + np.concatenate([steps, -steps])
+    neighbours = row_cells[:, None] + np.concatenate([steps, -steps])
     free, open_ = unseen.ravel()[neighbours], ~mirror.ravel()[neighbours]
-    links = sparse.csr_array((np.ones(free.sum()), (free.nonzero()[0], numbers[neighbours[free]])), (len(places),) * 2)
+    links = sparse.csr_array(
+        (np.ones(free.sum()), (free.nonzero()[0], numbers[neighbours[free]])), (len(row_cells),) * 2
+    )
     laplacian = sparse.diags_array(open_.sum(1) + 1e-4) - links
-    if len(places):
-        known[places] = cg(laplacian, (known[neighbours] * (open_ & ~free)).sum(1), rtol=1e-3)[0]
+    if len(row_cells):
+        known[row_cells] = cg(laplacian, (known[neighbours] * (open_ & ~free)).sum(1), rtol=1e-3)[0]
     guess = known.reshape(unseen.shape)[1:-1, 1:-1, 1:-1]
     if mirror.any():
         nearest = ndimage.distance_transform_edt(mirror[1:-1, 1:-1, 1:-1], return_distances=False, return_indices=True)

@@ -11,17 +11,19 @@ from ..capture.model import Shot
 from ..field.budget import Budget
 from ..field.model import Field
 from ..geometry import Array, Camera, fit_within, scale_of, spread_out, transform
-from ..poses.setting import Setting, survey
+from ..layout.scene_layout import SceneLayout, refine_layout
+from ..mesh.normals import face_area_normals, vertex_normals
+from ..mesh.topology import compact_vertices
 from ..progress import Meter
 from ..protocol.events import Topic
 from ..protocol.settings import Settings
-from . import refining
-from .band import dense, in_blocks, make_band
-from .carving import clearance, cut_height, grounded, outside_cuts
-from .choice import Choice, Sketch
-from .fusion import SCEPTICS, framings, fuse, render_depths, with_thin_parts
-from .meshing import face_vectors, march, renumbered, vertex_normals, worth_keeping
-from .outlines import Outlined, cut_to, outline_photos
+from . import sdf_training
+from .choice import Choice, CoarseTsdf
+from .clipping import clearance, cut_height, grounded, outside_cuts
+from .fusion import PSEUDO_COUNT, framings, fuse, render_depths, with_thin_parts
+from .isosurface import extract_isosurface, worth_keeping
+from .narrow_band import dense, in_blocks, make_band
+from .silhouettes import Silhouettes, cut_to, trace_silhouettes
 from .volume import BLOCK, Lattice, Volume
 
 MOST_VIEWS = 100
@@ -46,21 +48,21 @@ class Surface:
     colours: Array
     seen: Array  # for each vertex, whether any photo shows it
     cell: float
-    stage_from_solve: Array  # upright
+    object_from_solve: Array  # upright
 
     @property
     def guessed_share(self) -> float:
-        areas = np.linalg.norm(face_vectors(self.vertices, self.faces), axis=1)
+        areas = np.linalg.norm(face_area_normals(self.vertices, self.faces), axis=1)
         return round(float(1 - areas @ self.seen[self.faces].mean(1) / areas.sum()), 3)
 
 
-def survey_field(field: Field, cameras: list[Camera], points: Array, choice: Choice) -> Setting:
+def survey_field(field: Field, cameras: list[Camera], points: Array, choice: Choice) -> SceneLayout:
     """The field's own depth shows plain floors and props, which the sparse points miss. But those are the surer."""
     small = [camera.resized(*fit_within((camera.lens.width, camera.lens.height), SURVEY_PIXELS)) for camera in cameras]
     cloud = np.concatenate([field.hits(camera).reshape(-1, 3) for camera in small])
     cloud = transform(np.linalg.inv(field.field_from_solve), cloud[np.isfinite(cloud[:, 0])])
-    setting = survey(cameras, cloud, choice.cut_out, surer=points)
-    return replace(setting, floor=None, walls=[]) if choice.keep_all else setting
+    layout = refine_layout(cameras, cloud, choice.prop_only, points)
+    return replace(layout, floor=None, walls=[]) if choice.keep_all else layout
 
 
 def blurred(volume: Volume, spread: float) -> Volume:
@@ -82,20 +84,22 @@ class Extraction:
     ) -> None:
         """`cells`: how many are wanted across the prop, if the field has fewer; and the most in all."""
         numbers = spread_out(np.array([camera.position for camera in cameras]), MOST_VIEWS)
-        self.setting = survey_field(field, [cameras[number] for number in numbers], points, choice)
-        self.stage_from_solve = frame = self.setting.stage_from_solve
+        self.layout = survey_field(field, [cameras[number] for number in numbers], points, choice)
+        self.object_from_solve = frame = self.layout.object_from_solve
         self.field = replace(field, field_from_solve=field.field_from_solve @ np.linalg.inv(frame))
-        self.choice, self.voxel, self.points = choice.moved(frame), self.field.grain, transform(frame, points)
+        self.choice, self.voxel, self.points = choice.moved(frame), self.field.voxel_size, transform(frame, points)
         self.shots, cameras = [shots[n] for n in numbers] if shots else [], [cameras[n].moved(frame) for n in numbers]
-        self.sketch = Sketch(self.field, cameras, self.setting, self.choice, meter.part(0.1, 0.3, "finding the prop"))
-        prop = self.sketch.find_prop(self.paint if shots else None)
+        self.coarse_tsdf = CoarseTsdf(
+            self.field, cameras, self.layout, self.choice, meter.part(0.1, 0.3, "finding the prop")
+        )
+        prop = self.coarse_tsdf.find_prop(self.paint if shots else None)
         pixel = float(np.quantile([np.linalg.norm(camera.position) / camera.lens.fx for camera in cameras], 0.25))
         self.zone, lattice = self.surround(prop, pixel, cells)
         self.band = BAND * max(lattice.cell, self.voxel)
         self.framed = framings(cameras, lattice, RAY_SPACING * lattice.cell)
         self.depths = render_depths(self.field, [*self.framed.values()], meter.part(0.3, 0.7, "rendering depth"))
         meter.part(0.7, 1, "fusing depth")
-        self.volume = grounded(self.fused(lattice), self.setting, self.choice.region, self.voxel, self.band)
+        self.volume = grounded(self.fused(lattice), self.layout, self.choice.region, self.voxel, self.band)
 
     def paint(self, number: int, camera: Camera) -> Array:
         shot = self.shots[number]
@@ -103,14 +107,16 @@ class Extraction:
 
     def surround(self, prop: Array, pixel: float, cells: tuple[int, float]) -> tuple[Array, Lattice]:
         """The coarse cells in which the prop may lie, and a fine lattice round them."""
-        coarse, floor = self.sketch.lattice, self.setting.floor
-        if floor and (self.sketch.joined or not (prop & ndimage.maximum_filter(self.sketch.supports, 3)).any()):
+        coarse, floor = self.coarse_tsdf.lattice, self.layout.floor
+        if floor and (
+            self.coarse_tsdf.joined or not (prop & ndimage.maximum_filter(self.coarse_tsdf.supports, 3)).any()
+        ):
             # It lies on something above the floor, such as a duvet, so its base is not carried down.
-            self.setting, floor = replace(self.setting, floor=None, walls=self.setting.supports), None
-        zone = ndimage.maximum_filter(prop, 7) & ~self.sketch.parted | ndimage.binary_dilation(prop)
+            self.layout, floor = replace(self.layout, floor=None, walls=self.layout.supports), None
+        zone = ndimage.maximum_filter(prop, 7) & ~self.coarse_tsdf.parted | ndimage.binary_dilation(prop)
         if floor:
             beneath = ndimage.maximum_filter(prop, (3, 3, 2 * int(clearance(floor, 0) / coarse.cell) + 7))
-            zone = np.where(self.sketch.supports, beneath, zone)
+            zone = np.where(self.coarse_tsdf.supports, beneath, zone)
         low, high = (bound(coarse.points(zone), axis=0) for bound in (np.min, np.max))
         low[2] = floor.point[2] if floor else low[2]
         side = float(np.prod(high - low)) ** (1 / 3)
@@ -121,20 +127,20 @@ class Extraction:
         return zone, Lattice.filling(low - MARGIN * cell, high + MARGIN * cell, cell, BLOCK)
 
     def fused(self, lattice: Lattice) -> Volume:
-        sketch, coarse = self.sketch, self.sketch.lattice
-        deep = (ndimage.maximum_filter(sketch.distances, 3) < -0.99) & self.zone
-        near = ndimage.maximum_filter((sketch.distances < 0.95) | sketch.agreed, 3)
+        coarse_tsdf, coarse = self.coarse_tsdf, self.coarse_tsdf.lattice
+        deep = (ndimage.maximum_filter(coarse_tsdf.distances, 3) < -0.99) & self.zone
+        near = ndimage.maximum_filter((coarse_tsdf.distances < 0.95) | coarse_tsdf.agreed, 3)
         unsure = (self.zone & ~deep & near).astype(np.float32)
         rough, edge = np.where(deep, np.float32(-1), 1), ndimage.gaussian_filter(self.zone.astype(np.float32), 0.7)
 
         def fill(first: Array, last: Array) -> Array:
             part = lattice.part(first - HALO, last + HALO)
             values, wanted = coarse.resampled(rough, part), coarse.resampled(unsure, part) > 0.3
-            cuts = outside_cuts(part, self.setting.supports, self.choice.region, self.voxel) / np.float32(self.band)
+            cuts = outside_cuts(part, self.layout.supports, self.choice.region, self.voxel) / np.float32(self.band)
             cuts, agreement = np.maximum(cuts, 2 - 4 * coarse.resampled(edge, part)), np.zeros_like(values)
             if wanted.any():
                 votes = fuse(self.field.device, self.depths, part.points(wanted), self.band)
-                values[wanted] = votes.distances(coarse.resampled(sketch.guess, part)[wanted])
+                values[wanted] = votes.distances(coarse.resampled(coarse_tsdf.guess, part)[wanted])
                 agreement[wanted] = votes.agreement
             values = ndimage.gaussian_filter(np.maximum(values, cuts).clip(-1, 1), BLUR, radius=2)
             return np.maximum(with_thin_parts(values, agreement * (cuts < 0)), cuts)[(slice(HALO, -HALO),) * 3]
@@ -142,35 +148,35 @@ class Extraction:
         return Volume.build(lattice, fill)
 
     def in_prop(self, points: Array) -> Array:
-        coarse = self.sketch.lattice
+        coarse = self.coarse_tsdf.lattice
         cells = ((points - coarse.low.astype(np.float32)) / np.float32(coarse.cell) + 1.5).clip(
             0, np.add(coarse.shape, 1)
         )
         inside = np.pad(self.zone, 1)[tuple(cells.astype(np.int32).T)]
-        for support in self.setting.supports:
+        for support in self.layout.supports:
             inside[inside] = support.height(points[inside]) > cut_height(support, self.voxel)
         if self.choice.region is not None:
             inside[inside] = np.abs(transform(np.linalg.inv(self.choice.region), points[inside])).max(1) < 1
         return inside
 
-    def outlined(self, distances: Tensor, meter: Meter) -> Outlined:
+    def outlined(self, distances: Tensor, meter: Meter) -> Silhouettes:
         shots, cameras = [self.shots[number] for number in self.framed], list(self.framed.values())
         start = make_band(self.field.device, self.volume.lattice, -2 * distances, 2)
-        if len(start.places) == 1:
+        if len(start.row_cells) == 1:
             raise self.choice.nothing_found()
-        floor = self.setting.floor
+        floor = self.layout.floor
         ground = floor.point[2] + cut_height(floor, self.voxel) + self.voxel if floor else self.volume.lattice.low[2]
-        return outline_photos(
+        return trace_silhouettes(
             shots, cameras, self.depths, start, self.in_prop, self.points[self.in_prop(self.points)], ground, meter
         )
 
-    def refine(self, levels: tuple[refining.Level, ...], meter: Meter) -> None:
+    def refine(self, levels: tuple[sdf_training.Level, ...], meter: Meter) -> None:
         lattice, distances = (
             self.volume.lattice,
             dense(self.field.device, self.volume).mul_(self.band / self.volume.lattice.cell),
         )
         photos = self.outlined(distances, meter.part(0, 0.1, "tracing outlines"))
-        distances = refining.refine(distances, lattice, photos, levels, meter.part(0.1, 1, "refining"))
+        distances = sdf_training.refine(distances, lattice, photos, levels, meter.part(0.1, 1, "refining"))
         self.volume = blurred(in_blocks(distances.div_(BAND), lattice), POLISH)
         self.band = BAND * lattice.cell
 
@@ -185,34 +191,36 @@ class Extraction:
         def fill(first: Array, last: Array) -> Array:
             return np.maximum(self.volume.read(first, last), (base - lattice.part(first, last).axes()[2]) / self.band)
 
-        return march(Volume.build(lattice, fill))
+        return extract_isosurface(Volume.build(lattice, fill))
 
     def disputed_share(self, surface: Surface) -> float:
         """Of what several views see of it, where the field's own surface lies far behind."""
-        points = transform(self.stage_from_solve, surface.vertices[::10])
+        points = transform(self.object_from_solve, surface.vertices[::10])
         votes = fuse(self.field.device, self.depths, points, BAND * self.voxel)
-        shown = votes.seen > SCEPTICS
+        shown = votes.seen > PSEUDO_COUNT
         return float((votes.total > 0.9 * votes.seen)[shown].sum() / max(shown.sum(), 1))
 
     def mesh(self) -> Surface:
-        vertices, faces = march(grounded(self.volume, self.setting, self.choice.region, self.voxel, self.band))
-        if len(faces) and not (self.setting.floor or self.choice.keep_all):
+        vertices, faces = extract_isosurface(
+            grounded(self.volume, self.layout, self.choice.region, self.voxel, self.band)
+        )
+        if len(faces) and not (self.layout.floor or self.choice.keep_all):
             vertices, faces = self.flat_based(vertices, faces)
         seen, resting = (
             fuse(self.field.device, self.depths, vertices, self.band).seen > 0,
             np.zeros(len(vertices), bool),
         )
-        for support in [] if self.choice.keep_all else self.setting.supports:
+        for support in [] if self.choice.keep_all else self.layout.supports:
             resting |= support.height(vertices) < cut_height(support, self.voxel) + self.band
         if len(faces):
             faces = faces[worth_keeping(vertices, faces, seen, resting)]
         if not len(faces):
             raise self.choice.nothing_found()
-        used, faces = renumbered(faces, len(vertices))
-        vertices, solve_from_stage = vertices[used], np.linalg.inv(self.stage_from_solve)
+        used, faces = compact_vertices(faces, len(vertices))
+        vertices, solve_from_object = vertices[used], np.linalg.inv(self.object_from_solve)
         colours = self.field.colours_at(vertices, vertex_normals(vertices, faces))
-        cell = self.volume.lattice.cell * scale_of(solve_from_stage)
-        return Surface(transform(solve_from_stage, vertices), faces, colours, seen[used], cell, self.stage_from_solve)
+        cell = self.volume.lattice.cell * scale_of(solve_from_object)
+        return Surface(transform(solve_from_object, vertices), faces, colours, seen[used], cell, self.object_from_solve)
 
 
 def extract_surface(
@@ -230,7 +238,7 @@ def extract_surface(
         shots,
         (CELLS[settings.quality], most),
     )
-    work.refine(refining.PLANS[settings.quality], meter.part(0.3, 0.95, ""))
+    work.refine(sdf_training.PLANS[settings.quality], meter.part(0.3, 0.95, ""))
     meter.part(0.95, 1, "meshing")
     surface = work.mesh()
     if surface.guessed_share > MUCH_GUESSED and not choice.keep_all:

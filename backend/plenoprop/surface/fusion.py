@@ -10,14 +10,14 @@ from scipy import ndimage
 from torch import Tensor
 
 from plenoprop_kernels.device import Device
-from plenoprop_kernels.layout import Ray, Views, f32
 from plenoprop_kernels.maths.gather import fuse_point
 from plenoprop_kernels.maths.lens import picture_ray
+from plenoprop_kernels.tables import Ray, Views, f32
 
 from ..field.model import Field
-from ..field.views import make_views
 from ..geometry import Array, Camera
 from ..progress import Meter
+from ..views import make_views
 from .volume import Lattice
 
 FAR = 1e6  # the depth of a ray that meets nothing
@@ -25,7 +25,7 @@ CHUNK = 1 << 20
 HIDDEN_DOUBT = 0.06  # what a view that has a point hidden counts for, against one that sees it
 MOST_DOUBT = 1.5
 AGREED, THICK = 0.26, 0.2  # a share of the views; bands
-SCEPTICS = 4  # views that are taken to disagree, so that a floater before a few cameras is not agreed on
+PSEUDO_COUNT = 4  # views that are taken to disagree, so that a floater before a few cameras is not agreed on
 
 
 def framing(camera: Camera, low: Array, high: Array, spacing: float) -> Camera | None:
@@ -77,7 +77,7 @@ class Votes(NamedTuple):
     @property
     def agreement(self) -> Array:
         """The share of the views that put a surface here. Unlike a mean distance, it holds on to thin parts."""
-        return self.touching / (self.seen + SCEPTICS)
+        return self.touching / (self.seen + PSEUDO_COUNT)
 
     def distances(self, guess: Array | float = -1.0) -> Array:
         """From -1 to 1 bands. `guess` stands for what no view sees, or a view or two while the rest have it hidden."""

@@ -52,10 +52,10 @@ class Lattice:
     def resampled(self, values: Array, onto: "Lattice") -> Array:
         """Values on this lattice, interpolated at another's points."""
         for axis, line in enumerate(onto.axes()):
-            places = ((line - np.float32(self.low[axis])) / np.float32(self.cell)).clip(0, self.shape[axis] - 1.001)
-            below = places.ravel().astype(int)
+            row_cells = ((line - np.float32(self.low[axis])) / np.float32(self.cell)).clip(0, self.shape[axis] - 1.001)
+            below = row_cells.ravel().astype(int)
             first = values.take(below, axis)
-            values = first + (values.take(below + 1, axis) - first) * (places % 1)
+            values = first + (values.take(below + 1, axis) - first) * (row_cells % 1)
         return values
 
     def chunks(self) -> Iterator[tuple[Array, Array]]:

@@ -1,6 +1,6 @@
 """What the photos say about one point: its signed distance for the surface, and its colour for the texture."""
 
-from ..layout import HALF, ONE, ZERO, Array, Camera, Index, Real, Texels, Vector, Views, f32
+from ..tables import HALF, ONE, ZERO, Array, Camera, Index, Real, Texels, Vector, Views, f32
 from .lens import dot, project, read, unpack
 
 SHINE = f32(0.03)  # brightness over the usual at which a photo counts for half
@@ -71,10 +71,12 @@ def sight(point: Vector, normal: Vector, depths: Views, glow: Views, slack: Real
     return cosine, trust, level
 
 
-def probe_texel(i: Index, points: Array, normals: Array, depths: Views, glow: Views, slack: Real, glows: Array) -> None:
+def probe_texel(
+    i: Index, points: Array, normals: Array, depths: Views, glow: Views, slack: Real, dark_channel: Array
+) -> None:
     """One view's glow at a texel, or -1 where it has no fair sight of it."""
     cosine, trust, level = sight(read(points[i], 0), read(normals[i], 0), depths, glow, slack)
-    glows[i] = level if cosine * trust > f32(0.3) else -ONE
+    dark_channel[i] = level if cosine * trust > f32(0.3) else -ONE
 
 
 def bake_texel(
@@ -90,7 +92,10 @@ def bake_texel(
         u, v, distance = project(camera, point)
         if distance > ZERO:
             width, height = camera[Camera.WIDTH], camera[Camera.HEIGHT]
-            detail, shine = cosine * camera[Camera.FX] * merit / distance, max(level - texels.glows[i], ZERO) / SHINE
+            detail, shine = (
+                cosine * camera[Camera.FX] * merit / distance,
+                max(level - texels.dark_channel[i], ZERO) / SHINE,
+            )
             trust *= min(min(u, v, width - u, height - v) / (FEATHER * width), ONE) / (
                 ONE + shine * shine * shine * shine
             )

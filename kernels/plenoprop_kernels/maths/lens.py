@@ -2,7 +2,7 @@
 
 import math
 
-from ..layout import HALF, ONE, TWO, ZERO, Array, Camera, Index, Ray, Real, Vector, f32, u32
+from ..tables import HALF, ONE, TWO, ZERO, Array, Camera, Index, Ray, Real, Vector, f32, u32
 
 UNDISTORT_ROUNDS = 12
 

@@ -2,15 +2,15 @@
 
 import math
 
-from ..layout import (
+from ..tables import (
     BRICK,
     DARK,
-    DISTANCE,
     EMPTY,
     FAINT,
     HALF,
     ONE,
     RELU,
+    SDF,
     SOFTPLUS,
     STRIDE,
     ZERO,
@@ -24,8 +24,8 @@ from ..layout import (
     f32,
     u32,
 )
+from .contraction import FOLD_SPEED, distance_at, ray_contraction, span, warp
 from .lens import read, write
-from .space import FOLD_SPEED, distance_at, plot_course, span, warp
 
 
 def corners(grid: Grid, point: Vector) -> tuple[tuple[Index, ...], tuple[Real, ...]]:
@@ -75,30 +75,30 @@ def gap_at(grid: Grid, point: Vector) -> Real:
     gap = ONE
     if min(x, y, z) >= ZERO and beyond < ZERO:
         shrink = f32(1 / BRICK)
-        gap = f32(grid.gaps[u32(x * shrink), u32(y * shrink), u32(z * shrink)])
+        gap = f32(grid.skip_grid[u32(x * shrink), u32(y * shrink), u32(z * shrink)])
     return gap
 
 
-def march(grid: Grid, quantum: Real, ray: Array, samples: Array) -> int:
+def march(grid: Grid, min_weight: Real, ray: Array, samples: Array) -> int:
     """Keep the samples that show, and leave the ray's light and median depth. Returns how many were kept.
 
-    A sample lighter than `quantum` is kept by chance, in proportion to its weight, and then weighs a quantum.
+    A sample lighter than `min_weight` is kept by chance, in proportion to its weight, and then weighs a quantum.
     So at most 1 / quantum + 1 are kept however long the ray is, and no ray is cut short.
     """
     space = grid.space
-    course = plot_course(space, ray)
-    first, last = span(grid, ray, course)
-    origin, heading, chord, bend = read(ray, Ray.ORIGIN), read(ray, Ray.DIRECTION), course[1], course[2]
+    contraction = ray_contraction(space, ray)
+    first, last = span(grid, ray, contraction)
+    origin, heading, chord, bend = read(ray, Ray.ORIGIN), read(ray, Ray.DIRECTION), contraction[1], contraction[2]
     step, per_voxel, jitter = f32(STRIDE) * grid.voxel, ONE / grid.voxel, ray[Ray.JITTER]
     straight_pace = f32(BRICK / STRIDE) / max(abs(heading[0]), abs(heading[1]), abs(heading[2]))
     folded_pace, per_step = f32(BRICK / STRIDE) / FOLD_SPEED, ONE / step
-    index, owed = f32(math.ceil(min(first, last) * per_step - jitter)), ray[Ray.PHASE] * quantum
+    index, owed = f32(math.ceil(min(first, last) * per_step - jitter)), ray[Ray.PHASE] * min_weight
     light, depth, kept, raw = ONE, ZERO, 0, f32(EMPTY)
     while light > f32(DARK) and first < last:
         place = (index + jitter) * step
         if not place < last:
             break
-        t = distance_at(space, course, place)
+        t = distance_at(space, contraction, place)
         point = (origin[0] + t * heading[0], origin[1] + t * heading[1], origin[2] + t * heading[2])
         x, y, z = warp(space, point, abs(place) < chord)
         point = ((x - grid.origin_x) * per_voxel, (y - grid.origin_y) * per_voxel, (z - grid.origin_z) * per_voxel)
@@ -115,22 +115,22 @@ def march(grid: Grid, quantum: Real, ray: Array, samples: Array) -> int:
         before, raw = raw, density_at(grid, point)
         alpha, slope = opacity(grid, before, raw)
         if alpha > ZERO:
-            if grid.rule == f32(DISTANCE):  # the stride ends here, so its colour is half a stride back
+            if grid.rule == f32(SDF):  # the stride ends here, so its colour is half a stride back
                 back = f32(STRIDE / 2)
                 place = place - HALF * step
                 point = (point[0] - back * heading[0], point[1] - back * heading[1], point[2] - back * heading[2])
             weight = alpha * light
             if light >= HALF > light - weight:
-                depth = distance_at(space, course, min(place + step * ((light - HALF) / weight - HALF), last))
-            owed += min(weight, quantum)
-            if owed >= quantum:
-                owed -= quantum
+                depth = distance_at(space, contraction, min(place + step * ((light - HALF) / weight - HALF), last))
+            owed += min(weight, min_weight)
+            if owed >= min_weight:
+                owed -= min_weight
                 sample = samples[kept]
                 write(sample, Sample.POINT, point)
-                sample[Sample.PLACE], sample[Sample.WEIGHT] = place, max(weight, quantum)
-                sample[Sample.ALPHA], sample[Sample.LIGHT] = alpha, light - weight
-                sample[Sample.SHARE], sample[Sample.SLOPE] = max(ONE, quantum / weight), slope
+                sample[Sample.PLACE], sample[Sample.WEIGHT] = place, max(weight, min_weight)
+                sample[Sample.ALPHA], sample[Sample.TRANSMITTANCE] = alpha, light - weight
+                sample[Sample.SHARE], sample[Sample.SLOPE] = max(ONE, min_weight / weight), slope
                 kept += 1
             light -= weight
-    ray[Ray.LIGHT], ray[Ray.DEPTH], ray[Ray.KEPT] = light, depth, f32(kept)
+    ray[Ray.TRANSMITTANCE], ray[Ray.DEPTH], ray[Ray.SAMPLE_COUNT] = light, depth, f32(kept)
     return kept

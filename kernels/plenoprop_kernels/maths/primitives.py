@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..layout import LANES, Array, Index, Real
+from ..tables import LANES, Array, Index, Real
 
 Lanes = Any
 

@@ -1,6 +1,6 @@
 """A sample's colour from the spherical harmonics round it, and its gradient's way back to them."""
 
-from ..layout import HALF, ONE, ZERO, Array, Grid, Index, Learning, Ray, Real, Sample, Vector, Voxel, f32, u32
+from ..tables import HALF, ONE, ZERO, Array, Grid, Index, OptimiserState, Ray, Real, Sample, Vector, Voxel, f32, u32
 from .lens import read
 from .march import corners
 from .primitives import Lanes, accumulate, load, pack, total
@@ -38,25 +38,25 @@ def base_lanes(red: Real, green: Real, blue: Real, density: Real) -> Lanes:
 def shade(grid: Grid, basis: Lanes, sample: Array) -> Vector:
     rows, weights = neighbours(grid, sample)
     table = grid.colours
-    base = blend(table, rows, weights, Voxel.BASE) * CONSTANT_HARMONIC
+    base = blend(table, rows, weights, Voxel.SH_DC) * CONSTANT_HARMONIC
     red = blend(table, rows, weights, Voxel.RED) * basis + base * base_lanes(ONE, ZERO, ZERO, ZERO)
     green = blend(table, rows, weights, Voxel.GREEN) * basis + base * base_lanes(ZERO, ONE, ZERO, ZERO)
     blue = blend(table, rows, weights, Voxel.BLUE) * basis + base * base_lanes(ZERO, ZERO, ONE, ZERO)
     return total(red) + HALF, total(green) + HALF, total(blue) + HALF
 
 
-def scatter(grid: Grid, learning: Learning, basis: Lanes, sample: Array) -> None:
+def scatter(grid: Grid, optimiser: OptimiserState, basis: Lanes, sample: Array) -> None:
     """Hand a sample's gradient to its eight voxels."""
     rows, weights = neighbours(grid, sample)
     red, green, blue = read(sample, Sample.COLOUR)
     constant = CONSTANT_HARMONIC
-    base = base_lanes(red * constant, green * constant, blue * constant, sample[Sample.PUSH])
+    base = base_lanes(red * constant, green * constant, blue * constant, sample[Sample.DENSITY_GRADIENT])
     mark = u32(ONE + f32(254) * min(sample[Sample.WEIGHT], ONE))
     for corner in range(8):
         row, weight = rows[corner], weights[corner]
         if row > 0:
-            accumulate(learning.gradient, row, Voxel.RED, basis * (red * weight))
-            accumulate(learning.gradient, row, Voxel.GREEN, basis * (green * weight))
-            accumulate(learning.gradient, row, Voxel.BLUE, basis * (blue * weight))
-            accumulate(learning.gradient, row, Voxel.BASE, base * weight)
-            learning.touched[row] = max(u32(learning.touched[row]), mark)
+            accumulate(optimiser.gradient, row, Voxel.RED, basis * (red * weight))
+            accumulate(optimiser.gradient, row, Voxel.GREEN, basis * (green * weight))
+            accumulate(optimiser.gradient, row, Voxel.BLUE, basis * (blue * weight))
+            accumulate(optimiser.gradient, row, Voxel.SH_DC, base * weight)
+            optimiser.touched[row] = max(u32(optimiser.touched[row]), mark)

@@ -1,0 +1,1 @@
+"""The commands that are not stages of a job: render, mesh, evaluate, cutout and doctor."""

@@ -1,0 +1,1 @@
+"""A job's public files, in the world frame."""

@@ -1,0 +1,96 @@
+"""An asset as GLB, OBJ, PLY and STL files, by trimesh, and its maps as PNG files."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import trimesh
+from PIL import Image
+
+from ..asset.building import Asset
+from ..capture.photos import in_threads
+from ..geometry import GLTF_FROM_WORLD, Array, transform
+from ..mesh.topology import compact_vertices
+from ..mesh.uv_mesh import UvMesh
+
+NAME = "prop"
+ROUGHNESS = 0.85
+MAPS = ("base_colour", "normal", "occlusion")
+MATERIAL = f"""newmtl {NAME}
+Kd 1 1 1
+Ks 0.04 0.04 0.04
+Ns 20
+Pr {ROUGHNESS}
+Pm 0
+map_Kd {NAME}_base_colour.png
+map_Bump -bm 1 {NAME}_normal.png
+"""
+
+
+def quickly_packed(levels: Array) -> Image.Image:
+    image = Image.fromarray(levels)
+    image.encoderinfo = {"compress_level": 2}  # trimesh saves it, and the default is five times slower for a tenth less
+    return image
+
+
+def with_faces(mesh: UvMesh, faces: Array) -> UvMesh:
+    used, faces = compact_vertices(faces, len(mesh.vertices))
+    return UvMesh(mesh.vertices[used], mesh.normals[used], mesh.tangents[used], mesh.uvs[used], faces)
+
+
+def as_trimesh(mesh: UvMesh, material: Any) -> trimesh.Trimesh:
+    visual = trimesh.visual.TextureVisuals(uv=mesh.uvs, material=material)
+    return trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_normals=mesh.normals, visual=visual, process=False)
+
+
+def name_tangents(tree: dict[str, Any]) -> None:
+    """trimesh marks every attribute that it does not know as an application's own."""
+    for attributes in (primitive["attributes"] for mesh in tree["meshes"] for primitive in mesh["primitives"]):
+        if "_TANGENT" in attributes:
+            attributes["TANGENT"] = attributes.pop("_TANGENT")
+
+
+def write_glb(path: Path, parts: dict[str, trimesh.Trimesh]) -> None:
+    scene = trimesh.Scene()
+    for name, part in parts.items():
+        scene.add_geometry(part, node_name=name, geom_name=name)
+    path.write_bytes(trimesh.exchange.gltf.export_glb(scene, include_normals=True, tree_postprocessor=name_tangents))
+
+
+def write_textured(path: Path, meshes: dict[str, UvMesh], asset: Asset) -> None:
+    """The meshes share one material."""
+    material = trimesh.visual.material.PBRMaterial(
+        NAME,
+        baseColorTexture=quickly_packed(asset.base_colour),
+        normalTexture=quickly_packed(asset.normal_map),
+        occlusionTexture=quickly_packed(asset.occlusion),
+        metallicFactor=0.0,
+        roughnessFactor=ROUGHNESS,
+    )
+    parts = {}
+    for name, mesh in meshes.items():
+        turned = mesh.moved(GLTF_FROM_WORLD)
+        parts[name] = as_trimesh(turned, material)
+        parts[name].vertex_attributes["TANGENT"] = turned.tangents.astype(np.float32)
+    write_glb(path, parts)
+
+
+def write_hull(path: Path, hull: trimesh.Trimesh) -> None:
+    write_glb(path, {f"{NAME}_collision": trimesh.Trimesh(transform(GLTF_FROM_WORLD, hull.vertices), hull.faces)})
+
+
+def write_maps(folder: Path, asset: Asset, directx: bool) -> None:
+    normals = asset.normal_map ^ np.array([0, 255, 0], np.uint8) if directx else asset.normal_map
+    maps = zip(MAPS, (asset.base_colour, normals, asset.occlusion), strict=True)
+    list(in_threads(lambda named: quickly_packed(named[1]).save(folder / f"{NAME}_{named[0]}.png"), maps))
+
+
+def write_plain(path: Path, mesh: UvMesh, asset: Asset) -> None:
+    """OBJ names the maps, and has Y up, as its readers assume. PLY has the base colour at its vertices."""
+    if path.suffix == ".obj":
+        turned = as_trimesh(mesh.moved(GLTF_FROM_WORLD), trimesh.visual.material.SimpleMaterial(name=NAME))
+        path.write_text(trimesh.exchange.obj.export_obj(turned, True, mtl_name=f"{NAME}.mtl", header=None), "ascii")
+        path.with_name(f"{NAME}.mtl").write_text(MATERIAL, "ascii")  # trimesh's has no normal map
+        return
+    colours = trimesh.visual.uv_to_color(mesh.uvs, Image.fromarray(asset.base_colour))
+    trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_colors=colours).export(path)

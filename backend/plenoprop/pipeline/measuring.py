@@ -1,0 +1,56 @@
+"""The length that `size_of` names: between two points, or between the things at two pixels of a photo."""
+
+import math
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..capture.model import Solve
+from ..geometry import Array, Camera, transform
+from ..protocol.errors import Refusal
+from ..protocol.notation import Measure
+
+if TYPE_CHECKING:
+    from ..field.model import Field
+
+KEYPOINT_REACH = 0.02  # of the picture: how far from a pixel a sparse point may be, and still give its depth
+
+
+def find_photo(typed: str, solve: Solve) -> str:
+    wanted = typed.replace("\\", "/").casefold()
+    paths = {name: PurePosixPath(name.casefold()) for name in solve.cameras}
+    names = [name for name, path in paths.items() if wanted == str(path)]
+    names = names or [name for name, path in paths.items() if wanted in (path.name, path.stem)]
+    if len(names) != 1:
+        raise Refusal(f"{typed}, in size_of, is the name of {len(names)} posed photos. Give one's path in the capture.")
+    return names[0]
+
+
+def unproject(solve: Solve, name: str, pixel: tuple[float, ...], field: "Field | None") -> Array:
+    """By the field's depth, or else by that of the sparse points round the pixel."""
+    camera = solve.cameras[name]
+    lens = camera.lens
+    x, y = pixel
+    where = f"Pixel {x:g},{y:g} of {name}"
+    if not (0 <= x <= lens.width and 0 <= y <= lens.height):
+        raise Refusal(f"{where}, in size_of, is outside its {lens.width}x{lens.height} picture.")
+    if field:
+        hit = field.hits(Camera(lens.cropped(x - 0.5, y - 0.5, 1, 1), camera.pose))
+        if np.isfinite(hit).all():
+            return transform(np.linalg.inv(field.field_from_solve), hit).ravel()
+    distances = np.linalg.norm(solve.keypoints[name] - pixel, axis=1)
+    reach = KEYPOINT_REACH * max(lens.width, lens.height)
+    near = [keypoint for keypoint in distances.argsort()[:3] if distances[keypoint] < reach]
+    if not near:
+        raise Refusal(f"{where}, in size_of, shows nothing whose depth is known. Choose a patterned spot.")
+    points = solve.points[solve.track_ids[name][near]]
+    projected, depths = camera.project(points)
+    slide = (pixel - projected) / [lens.fx, lens.fy] * depths[:, None]
+    return np.median(points + slide @ camera.pose[:3, :2].T, 0)
+
+
+def length_in_photo(measure: Measure, solve: Solve, field: "Field | None") -> float:
+    """In the solve's units."""
+    name = find_photo(measure.photo, solve)
+    return math.dist(*(unproject(solve, name, end, field) for end in measure.ends))

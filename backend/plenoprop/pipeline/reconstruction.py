@@ -1,0 +1,39 @@
+"""A job's stages, in order. Each is reused if the job folder holds its result for the same inputs."""
+
+from functools import partial
+
+from ..layout.scene_layout import estimate_layout
+from .devices import choose_device
+from .job import Job, Report
+from .publishing import publish
+from .sparse_stages import judge_capture, pose_photos, prepare_photos
+from .world_frame import WorldFrames
+
+
+def run_stages(job: Job) -> Report:
+    if job.goal != "poses":  # these import PyTorch. A device or a mesh that will not do is refused before any work
+        from ..export.prop import write_prop
+        from .dense_stages import illustrate_job, make_asset, make_field, make_surface, read_retopology
+
+        device = choose_device(job.settings.device, job.listen)
+        retopology = read_retopology(job.settings)
+
+    capture, thumbnails = prepare_photos(job)
+    posed = pose_photos(job, capture, thumbnails)
+    layout = estimate_layout(posed.cameras, posed.solve.points, posed.prop_only)
+    job.give_verdict(judge_capture(posed, layout))
+    frames = WorldFrames(job, posed, layout)
+    if job.goal == "poses":
+        return publish(job, posed, frames.round_sparse_points())
+
+    region = frames.region()
+    field = make_field(job, device, posed, layout, region)
+    if job.goal == "train":
+        return publish(job, posed, frames.round_sparse_points(field), partial(illustrate_job, posed, field))
+
+    surface = make_surface(job, posed, field, region)
+    asset = make_asset(job, posed, field, surface, retopology, frames.user_frames)
+    world_from_solve = frames.round_points(surface.vertices, surface.object_from_solve, field)
+    illustrate = partial(illustrate_job, posed, field, (asset, surface.object_from_solve))
+    write = partial(write_prop, surface, asset, job.settings, world_from_solve, job.meter)
+    return publish(job, posed, world_from_solve, illustrate, write)

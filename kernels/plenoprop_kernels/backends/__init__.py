@@ -1,0 +1,1 @@
+"""The devices: choosing one, the CPU, CUDA, and the self-test that a card must pass."""

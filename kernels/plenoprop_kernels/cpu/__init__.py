@@ -1,1 +1,0 @@
-"""Threaded SIMD code, through Numba."""

@@ -1,1 +1,0 @@
-"""CUDA, through numba-cuda-mlir."""
