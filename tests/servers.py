@@ -1,4 +1,4 @@
-"""Real servers on loopback, and ways to listen to them."""
+"""Real servers on loopback, and ways to collect their events and send them raw messages."""
 
 import socket
 import subprocess
@@ -23,16 +23,21 @@ def free_port():
 class Served:
     """A server that listens for two paired clients, as well as for its own ticket."""
 
-    def __init__(self, state, *words):
-        self.state, self.address, self.words = state, f"127.0.0.1:{free_port()}", words
+    def __init__(self, state, *options):
+        self.state = state
+        self.address = f"127.0.0.1:{free_port()}"
+        self.options = options
         lines = [plenoprop("pair", name, "--address", self.address, "--state", state).stdout for name in "ab"]
-        self.line, (self.paired, self.other) = lines[0], map(Ticket.from_line, lines)
+        self.line = lines[0]
+        self.paired = Ticket.from_line(lines[0])
+        self.other = Ticket.from_line(lines[1])
         self.start()
 
     def start(self):
-        (path := self.state / "ticket.json").unlink(missing_ok=True)
-        words = [PLENOPROP, "serve", "--listen", self.address, "--state", self.state, *self.words]
-        self.process = psutil.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+        path = self.state / "ticket.json"
+        path.unlink(missing_ok=True)
+        command = [PLENOPROP, "serve", "--listen", self.address, "--state", self.state, *self.options]
+        self.process = psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
         until(path.exists)
         self.ticket = read_ticket(path)
 
@@ -44,20 +49,27 @@ class Served:
         assert self.process.wait(30) == 0
 
 
-def hear(source, kind=Ending, **wanted):
-    """All events up to the first batch that holds one of a kind."""
-    heard, deadline = [], time.monotonic() + 150
-    while not any(isinstance(event, kind) and wanted.items() <= vars(event).items() for event in heard):
-        assert time.monotonic() < deadline, heard
-        assert not any(isinstance(event, Ending) for event in heard), heard[-1]
-        heard += source.pump() if isinstance(source, Session) else [event for _, event in source.events(0.1)]
+def events_until(source, kind=Ending, **wanted):
+    """All events up to the first batch that holds one of this kind, with the `wanted` values in its fields."""
+    events = []
+    deadline = time.monotonic() + 150
+    while not any(isinstance(event, kind) and wanted.items() <= vars(event).items() for event in events):
+        assert time.monotonic() < deadline, events
+        assert not any(isinstance(event, Ending) for event in events), events[-1]
+        if isinstance(source, Session):
+            events += source.pump()
+        else:
+            events += [event for _, event in source.events(0.1)]
         time.sleep(0.01)
-    return heard
+    return events
 
 
-class Wire(Client):
+class RawClient(Client):
     """Sends whatever it is given."""
 
     def call(self, data, piece=b"", seconds=20):
+        """The reply's message and its piece. The message is None if no reply comes in time."""
         self.socket.send(data if isinstance(data, bytes) else messages.encode(data, piece))
-        return messages.decode(self.socket.recv()) if self.socket.poll(1000 * seconds, zmq.POLLIN) else (None, b"")
+        if not self.socket.poll(1000 * seconds, zmq.POLLIN):
+            return None, b""
+        return messages.decode(self.socket.recv())

@@ -29,12 +29,12 @@ def test_a_batch_goes_on_past_a_bad_capture_and_skips_what_is_finished(tiny_set,
     plan = "\ufeff[defaults]\r\nquality = 'draft'\r\nseconds = 2\r\n"
     plan += "[captures.bad]\r\n[captures.good]\r\npath = 'scans\\a'\r\ntriangles = 600\r\n"
     (tmp_path / "plan.toml").write_text(plan, "utf-8")
-    words = "batch", tmp_path / "plan.toml", "-o", tmp_path / "props"
-    assert verdicts(plenoprop(*words, status=2).stdout) == {"bad": "refused", "good": "done"}
+    arguments = ["batch", tmp_path / "plan.toml", "-o", tmp_path / "props"]
+    assert verdicts(plenoprop(*arguments, status=2).stdout) == {"bad": "refused", "good": "done"}
     assert len(trimesh.load_mesh(tmp_path / "props" / "good" / "prop.glb").faces) == 600
-    assert verdicts(plenoprop(*words, status=2).stdout)["good"] == "skipped"
+    assert verdicts(plenoprop(*arguments, status=2).stdout)["good"] == "skipped"
     (capture / "train" / "r_0.png").touch()
-    assert verdicts(plenoprop(*words, status=2).stdout)["good"] == "done"
+    assert verdicts(plenoprop(*arguments, status=2).stdout)["good"] == "done"
 
 
 def test_ctrl_c_ends_a_batch_and_its_job(tiny_set, tmp_path):
@@ -54,12 +54,10 @@ def test_a_captures_own_settings_beat_the_command_line_and_that_the_defaults(tmp
         "[defaults]\nquality = 'draft'\nlods = 1\n[captures.a]\ntriangles = 500\nsize-of = 'height'\nsize = 2"
     )
     (task,) = plan_tasks([tmp_path / "a.toml"], tmp_path, {"quality": "standard", "triangles": 900})
-    assert (task.settings.quality, task.settings.lods, task.settings.triangles, task.capture) == (
-        "standard",
-        1,
-        500,
-        tmp_path / "a",
-    )
+    assert task.settings.quality == "standard"
+    assert task.settings.lods == 1
+    assert task.settings.triangles == 500
+    assert task.capture == tmp_path / "a"
 
 
 @pytest.mark.parametrize(
@@ -80,10 +78,8 @@ def test_a_bad_plan_is_refused_before_any_work(tmp_path, plan, cause):
 
 
 def test_a_scheduler_beyond_loopback_needs_tls(tmp_path):
-    assert (
-        "tls://"
-        in plenoprop("batch", tmp_path / "a", "-o", tmp_path, "--scheduler=tcp://scheduler.invalid:1", status=2).stderr
-    )
+    refused = plenoprop("batch", tmp_path / "a", "-o", tmp_path, "--scheduler=tcp://scheduler.invalid:1", status=2)
+    assert "tls://" in refused.stderr
 
 
 def test_the_doctor_names_the_device():
@@ -94,10 +90,12 @@ def test_the_doctor_names_the_device():
 def test_a_cluster_finishes_a_batch_over_tls_although_a_worker_is_killed(tiny_set, tmp_path):
     import distributed
 
-    (pem := tmp_path / "cluster.pem").write_text(
-        (keys := distributed.Security.temporary()).tls_client_cert + keys.tls_client_key
-    )
-    address, quiet = f"tls://127.0.0.1:{(port := free_port())}", {"stderr": subprocess.DEVNULL, "cwd": tmp_path}
+    keys = distributed.Security.temporary()
+    pem = tmp_path / "cluster.pem"
+    pem.write_text(keys.tls_client_cert + keys.tls_client_key)
+    port = free_port()
+    address = f"tls://127.0.0.1:{port}"
+    quiet = {"stderr": subprocess.DEVNULL, "cwd": tmp_path}
     tls = [
         f"--tls-ca-file={pem}",
         f"--tls-cert={pem}",
@@ -109,21 +107,23 @@ def test_a_cluster_finishes_a_batch_over_tls_although_a_worker_is_killed(tiny_se
     cluster = [psutil.Popen([DASK, "scheduler", f"--port={port}", "--protocol=tls", *tls], **quiet)]
     cluster += [
         psutil.Popen([DASK, "worker", address, "--resources=GPU=1", "--nthreads=2", "--no-nanny", *tls], **quiet)
-        for _ in "ab"
+        for _ in range(2)
     ]
     captures = [shutil.copytree(tiny_set, tmp_path / name) for name in "abc"]
-    words = [PLENOPROP, "batch", *captures, "-o", tmp_path / "props", f"--scheduler={address}", *options(TINY)]
+    arguments = [PLENOPROP, "batch", *captures, "-o", tmp_path / "props", f"--scheduler={address}", *options(TINY)]
+    arguments += [f"--tls-{part}={pem}" for part in ("ca", "cert", "key")]
     try:
-        batch = psutil.Popen(
-            [*words, *(f"--tls-{part}={pem}" for part in ("ca", "cert", "key"))], stdout=subprocess.PIPE, text=True
-        )
+        batch = psutil.Popen(arguments, stdout=subprocess.PIPE, text=True)
         until(lambda: list(tmp_path.glob("props/*/stages/poses.npz")))
         victim = next(worker for worker in cluster[1:] if worker.children())
         (job,) = victim.children()  # one at a time, though it has two threads
         victim.kill()
-        assert (verdicts(batch.communicate(timeout=600)[0]), batch.returncode) == (dict.fromkeys("abc", "done"), 0)
+        printed, _ = batch.communicate(timeout=600)
+        assert verdicts(printed) == dict.fromkeys("abc", "done")
+        assert batch.returncode == 0
         assert gone([job])
     finally:
         for process in cluster:
-            process.kill() if process.poll() is None else None
+            if process.poll() is None:
+                process.kill()
             process.wait()

@@ -19,9 +19,11 @@ from servers import Served
 
 
 def test_mangled_pose_files_are_read_or_refused(tiny_set, tmp_path):
-    chance, cameras, outcomes = random.Random(0), synthetic.ring(9, synthetic.LENS.resized(24, 18)), set()
+    rng = random.Random(0)
+    cameras = synthetic.ring(9, synthetic.LENS.resized(24, 18))
+    outcomes = set()
     file = shutil.copytree(tiny_set, tmp_path / "json") / "transforms_train.json"
-    top = json.loads(file.read_text()) | {"w": 120, "h": 90, "fl_x": 126, "k1": 0, "camera_model": "OPENCV"}
+    transforms = json.loads(file.read_text()) | {"w": 120, "h": 90, "fl_x": 126, "k1": 0, "camera_model": "OPENCV"}
     synthetic.write_nsvf(tmp_path / "nsvf", cameras)
     synthetic.write_llff(tmp_path / "llff", cameras, 1)
     tables = [
@@ -30,31 +32,31 @@ def test_mangled_pose_files_are_read_or_refused(tiny_set, tmp_path):
         tmp_path / "llff" / "poses_bounds.npy",
     ]
     for _ in range(300):
-        table = chance.choice(tables)
-        whole, at = table.read_bytes(), chance.randrange(table.stat().st_size)
-        table.write_bytes(
-            whole[:at]
-            + chance.choice([b"", b"nan", b"-", b"\n", b"e999", chance.randbytes(2)])
-            + whole[at + chance.choice([1, 2, 3, 9999]) :]
-        )
-        file.write_text(json.dumps(mangled(top, chance)))
+        table = rng.choice(tables)
+        original = table.read_bytes()
+        start = rng.randrange(len(original))
+        inserted = rng.choice([b"", b"nan", b"-", b"\n", b"e999", rng.randbytes(2)])
+        end = start + rng.choice([1, 2, 3, 9999])
+        table.write_bytes(original[:start] + inserted + original[end:])
+        file.write_text(json.dumps(mangled(transforms, rng)))
         for folder in (file.parent, tmp_path / table.relative_to(tmp_path).parts[0]):
             try:
                 outcomes.add(bool(read_capture(folder).photos))
             except Refusal as refusal:
                 assert str(folder) in str(refusal)
                 outcomes.add(False)
-        table.write_bytes(whole)
+        table.write_bytes(original)
     assert outcomes == {True, False}
 
 
 def assert_nothing_is_corrupt(folder):
     for file in folder.rglob("[!.]*"):
-        if "/.staging/" not in file.as_posix() and file.suffix == ".json":
+        staged = "/.staging/" in file.as_posix()
+        if file.suffix == ".json" and not staged:
             json.loads(file.read_bytes())
         elif file.suffix == ".npz":
             assert zipfile.ZipFile(file).testzip() is None
-        elif file.name == "prop.glb" and "/.staging/" not in file.as_posix():
+        elif file.name == "prop.glb" and not staged:
             prop = trimesh.load_mesh(file)
             assert trimesh.Trimesh(prop.vertices, prop.faces).is_watertight
             assert len(prop.faces) == TINY["triangles"]
@@ -63,34 +65,33 @@ def assert_nothing_is_corrupt(folder):
 @pytest.mark.slow
 def test_fifty_kills_at_random_moments(tiny_set, tmp_path):
     """Each job is killed again and again, in its client, its server or its worker, until it gets through."""
-    chance, kills, jobs, started = random.Random(0), 0, 0, []
+    rng = random.Random(0)
+    kills = 0
+    jobs = 0
+    started = []
     with Served(tmp_path / "state") as server:
         (tmp_path / "line").write_text(server.line)
         while kills < 50:
-            out, client, jobs = tmp_path / f"out{jobs}", None, jobs + 1
+            out = tmp_path / f"out{jobs}"
+            jobs += 1
+            command = [PLENOPROP, "reconstruct", tiny_set, "-o", out, "--server", tmp_path / "line", *options(TINY)]
+            client = None
             while not client or client.poll() != 0:
                 if not client or client.poll() is not None:
                     assert not client or client.returncode in (1, -9)
-                    words = [
-                        PLENOPROP,
-                        "reconstruct",
-                        tiny_set,
-                        "-o",
-                        out,
-                        "--server",
-                        tmp_path / "line",
-                        *options(TINY),
-                    ]
-                    client = psutil.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-                deadline = time.monotonic() + (chance.uniform(0, 8) if kills < 50 else 300)
+                    client = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+                deadline = time.monotonic() + (rng.uniform(0, 8) if kills < 50 else 300)
                 until(lambda: client.poll() is not None or time.monotonic() > deadline, 400)  # noqa: B023
                 if client.poll() is None:
-                    started += (workers := server.process.children(recursive=True))
-                    victim, kills = chance.choice([client, server.process, *workers[:1]]), kills + 1
-                    victim.kill() if not gone([victim]) else None
+                    workers = server.process.children(recursive=True)
+                    started += workers
+                    victim = rng.choice([client, server.process, *workers[:1]])
+                    kills += 1
+                    if not gone([victim]):
+                        victim.kill()
                     if victim is server.process:
                         victim.wait()
-                        until(lambda: gone(workers), 10)
+                        until(lambda: gone(workers), 10)  # noqa: B023
                         server.start()
             assert (out / "prop.glb").is_file()
         assert jobs > 1
@@ -105,9 +106,9 @@ def test_a_full_disk_is_named_and_the_job_then_resumes(tiny_set, tmp_path):
     (tmp_path / "disk").mkdir()
     script = 'mount -t tmpfs -o size=1m none disk; "$@"; echo "status $?" >&2; '
     script += 'mount -o remount,size=200m disk; "$@" && cp -r disk/out .'
-    words = ["sh", "-c", script, "sh", PLENOPROP, "reconstruct", tiny_set, "-o", "disk/out", *options(TINY)]
+    command = ["sh", "-c", script, "sh", PLENOPROP, "reconstruct", tiny_set, "-o", "disk/out", *options(TINY)]
     done = subprocess.run(
-        ["unshare", "--mount", "--map-root-user", *words], cwd=tmp_path, capture_output=True, text=True, check=True
+        ["unshare", "--mount", "--map-root-user", *command], cwd=tmp_path, capture_output=True, text=True, check=True
     )
     assert "The disk is full. Make room on it, and run the job again to resume it.\nstatus 1" in done.stderr
     assert json.loads((tmp_path / "out" / "report.json").read_text())["stages"]["poses"]["reused"]

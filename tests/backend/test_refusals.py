@@ -66,7 +66,8 @@ def test_photos_that_share_nothing(tmp_path, contrast):
     ],
 )
 def test_impossible_settings(photos, option):
-    assert option[2:].split("=")[0] in refusal(photos.folder, option)
+    name, _ = option.removeprefix("--").split("=")
+    assert name in refusal(photos.folder, option)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a card")
@@ -79,9 +80,10 @@ def test_cuda_without_a_card(photos, job):
 def test_an_amd_card_is_left_alone_and_the_job_says_so_first(photos, tmp_path):
     """PyTorch's ROCm build calls such a card cuda."""
     rocm = "import torch; torch.version.cuda, torch.cuda.is_available = None, lambda: True"
-    words = ["train", photos.folder, "-o", tmp_path, "--quality=draft", "--seconds=1"]
-    command = [sys.executable, "-c", f"{rocm}; from plenoprop.cli.main import main; exit(main())", *words]
-    log = subprocess.run(command, capture_output=True, text=True, check=True, env=os.environ | {VISIBLE: "0"}).stderr
+    arguments = ["train", photos.folder, "-o", tmp_path, "--quality=draft", "--seconds=1"]
+    command = [sys.executable, "-c", f"{rocm}; from plenoprop.cli.main import main; exit(main())", *arguments]
+    environment = os.environ | {VISIBLE: "0"}
+    log = subprocess.run(command, capture_output=True, text=True, check=True, env=environment).stderr
     assert log.startswith("Running on the CPU")
 
 

@@ -9,7 +9,7 @@ from ..protocol.errors import JobError, Refusal
 from .tasks import Result, Task, run_task
 
 RESOURCE = "GPU"
-WAIT_SECONDS = 30
+CONNECT_TIMEOUT_SECONDS = 30
 
 
 def is_loopback(host: str) -> bool:
@@ -24,9 +24,9 @@ def run_on_cluster(tasks: list[Task], scheduler: str, authority: str, certificat
     scheme = "tls" if authority else "tcp"
     address = urlsplit(scheduler if "://" in scheduler else f"{scheme}://{scheduler}")
     secure = address.scheme == "tls"
-    if (secure and not (authority and certificate)) or not (
-        secure or (address.scheme == "tcp" and is_loopback(address.hostname or ""))
-    ):
+    authenticated = secure and authority and certificate
+    local = address.scheme == "tcp" and is_loopback(address.hostname or "")
+    if not (authenticated or local):
         raise Refusal(
             f"{scheduler} must be on loopback, or be a tls:// address with --tls-ca, --tls-cert and --tls-key."
         )
@@ -37,12 +37,15 @@ def run_on_cluster(tasks: list[Task], scheduler: str, authority: str, certificat
     tls = {"tls_ca_file": authority, "tls_client_cert": certificate, "tls_client_key": key or None}
     security = distributed.Security(require_encryption=True, **tls) if secure else None
     try:
-        client = distributed.Client(address.geturl(), timeout=WAIT_SECONDS, security=security, set_as_default=False)
-        client.wait_for_workers(1, WAIT_SECONDS)
+        client = distributed.Client(
+            address.geturl(), timeout=CONNECT_TIMEOUT_SECONDS, security=security, set_as_default=False
+        )
+        client.wait_for_workers(1, CONNECT_TIMEOUT_SECONDS)
     except (OSError, ValueError) as error:
         raise JobError(f"No scheduler with a worker answers at {scheduler} ({error}).") from error
     with client:
-        if not any(worker["resources"].get(RESOURCE) for worker in client.scheduler_info(-1)["workers"].values()):
+        workers = client.scheduler_info(-1)["workers"].values()
+        if not any(worker["resources"].get(RESOURCE) for worker in workers):
             raise Refusal(f"No worker offers a {RESOURCE}. Start each with --resources {RESOURCE}=1, even on a CPU.")
         futures = {client.submit(run_task, task, {}, pure=False, resources={RESOURCE: 1}): task for task in tasks}
         for future in distributed.as_completed(futures, loop=client.loop):

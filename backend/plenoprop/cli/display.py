@@ -23,7 +23,7 @@ SCORES = {
 
 
 @contextmanager
-def showing() -> Iterator[Listener]:
+def terminal_listener() -> Iterator[Listener]:
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     transcript = Transcript(console.print)
     if not console.is_terminal:
@@ -40,10 +40,11 @@ def showing() -> Iterator[Listener]:
 
         def show(event: Event) -> None:
             if not isinstance(event, Progress):
-                return transcript(event)
+                transcript(event)
+                return
             if event.stage not in tasks:
                 tasks[event.stage] = bars.add_task(event.stage, total=1, left="", detail="")
-            return bars.update(tasks[event.stage], completed=event.fraction, left=time_left(event), detail=event.detail)
+            bars.update(tasks[event.stage], completed=event.fraction, left=time_left(event), detail=event.detail)
 
         yield show
 
@@ -60,11 +61,15 @@ def show_table(header: list[str], rows: list[list[str]]) -> None:
 def show_scores(results: list[dict[str, Any]]) -> None:
     rows = [[label, *(str(result[label.lower()]) for result in results)] for label in ("Quality", "Posed", "Seconds")]
     for group, scores in SCORES.items():
-        for name, (label, form) in scores.items() if any(result[group] for result in results) else []:
+        if not any(result[group] for result in results):
+            continue
+        for name, (label, format_spec) in scores.items():
             values = [(result[group] or {}).get(name) for result in results]
-            rows.append([label, *("-" if value is None else format(value, form) for value in values)])
-    names = [Path(result["job"]).name for result in results]
-    show_table(["", *(names if len(set(names)) == len(names) else [result["job"] for result in results])], rows)
+            rows.append([label, *("-" if value is None else format(value, format_spec) for value in values)])
+    titles = [Path(result["job"]).name for result in results]
+    if len(set(titles)) < len(titles):
+        titles = [result["job"] for result in results]
+    show_table(["", *titles], rows)
     for reference in {result["shape"]["reference"] for result in results if result["shape"]}:
         print(f"Shapes are measured against {reference}.")
     for result in results:

@@ -18,7 +18,7 @@ from plenoprop_kernels.errors import DeviceError
 from ..protocol.errors import Refusal
 from ..protocol.settings import Settings
 
-DEVICES = "the devices that take a job each, such as 0,1 or cpu (default: all)"
+DEVICES_HELP = "the devices that take a job each, such as 0,1 or cpu (default: all)"
 
 
 def devices_named(names: str) -> list[str]:
@@ -29,95 +29,100 @@ def devices_named(names: str) -> list[str]:
 
 
 def add_commands(commands: Any) -> None:
-    state = {
+    state_option = {
         "type": Path,
         "default": platformdirs.user_state_path("plenoprop"),
         "help": "where keys and uploads are kept",
     }
     command = commands.add_parser("serve", help="run jobs for clients, over ZeroMQ")
     command.add_argument("--listen", nargs="?", const="*", metavar="HOST:PORT", help="admit paired clients too")
-    command.add_argument("--devices", default="", help=DEVICES)
+    command.add_argument("--devices", default="", help=DEVICES_HELP)
     command.add_argument("--quota", type=float, default=200, metavar="GB", help="of uploads, for each paired client")
     command.add_argument("--ticket", type=Path, help="where to write the address and keys for clients on this machine")
     command.add_argument("--attached", action="store_true", help="end when standard input closes")
-    command.add_argument("--state", **state)
-    command.set_defaults(act=serve)
+    command.add_argument("--state", **state_option)
+    command.set_defaults(handler=serve)
 
     command = commands.add_parser("pair", help="admit a client to `serve --listen`, and print the line that it needs")
     command.add_argument("name", metavar="NAME", help="what to know the client by")
     command.add_argument("--address", default="", metavar="HOST:PORT", help="this machine's, as the client reaches it")
     command.add_argument("--revoke", action="store_true", help="shut it out instead")
-    command.add_argument("--state", **state)
-    command.set_defaults(act=pair)
+    command.add_argument("--state", **state_option)
+    command.set_defaults(handler=pair)
 
     command = commands.add_parser("batch", help="reconstruct many captures, here or on a Dask cluster")
     command.add_argument("sources", metavar="CAPTURE_OR_TOML", type=Path, nargs="+")
     command.add_argument(
         "-o", "--out", metavar="FOLDER", type=Path, required=True, help="to hold a job folder for each"
     )
-    command.add_argument("--devices", default="", help=DEVICES)
+    command.add_argument("--devices", default="", help=DEVICES_HELP)
     command.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler")
-    for part, meaning in (("ca", "the cluster's authority"), ("cert", "this client's certificate"), ("key", "its key")):
-        command.add_argument(f"--tls-{part}", default="", metavar="FILE", help=meaning)
+    command.add_argument("--tls-ca", default="", metavar="FILE", help="the cluster's authority")
+    command.add_argument("--tls-cert", default="", metavar="FILE", help="this client's certificate")
+    command.add_argument("--tls-key", default="", metavar="FILE", help="its key")
     Settings.add_options(command, defaults=False)
-    command.set_defaults(act=batch)
+    command.set_defaults(handler=batch)
 
     command = commands.add_parser("doctor", help="show the device, and anything that is wrong")
     command.add_argument("--json", action="store_true")
-    command.set_defaults(act=doctor)
+    command.set_defaults(handler=doctor)
 
 
 def serve(arguments: argparse.Namespace) -> None:
     from ..isolation import take_input
-    from ..server.gate import open_gate
-    from ..server.keys import Keys, endpoint
-    from ..server.queueing import Jobs
+    from ..server.keys import KeyStore, endpoint
+    from ..server.queueing import JobQueue
     from ..server.serving import Server
     from ..server.store import Store
+    from ..server.transport import open_transport
 
-    def watch(stream: IO[bytes]) -> None:
+    def stop_at_end_of(stream: IO[bytes]) -> None:
         while os.read(stream.fileno(), 1024):  # a buffered read would hold a lock that a normal exit needs
             pass
         stop.set()
 
-    stop, ticket, jobs = (
-        threading.Event(),
-        arguments.ticket or arguments.state / "ticket.json",
-        Jobs(devices_named(arguments.devices)),
-    )
+    stop = threading.Event()
+    ticket = arguments.ticket or arguments.state / "ticket.json"
+    jobs = JobQueue(devices_named(arguments.devices))
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *details: stop.set())
     if arguments.attached:
-        threading.Thread(target=watch, args=[take_input()], daemon=True).start()
-    with open_gate(ticket, arguments.listen and endpoint(arguments.listen, "*"), Keys(arguments.state)) as gate:
+        threading.Thread(target=stop_at_end_of, args=[take_input()], daemon=True).start()
+    listen = endpoint(arguments.listen, "*") if arguments.listen else None
+    with open_transport(ticket, listen, KeyStore(arguments.state)) as transport:
         if not arguments.attached:
-            print(f"Serving on {gate.address} with {', '.join(jobs.devices)}. The ticket is {ticket}", flush=True)
-        Server(gate, jobs, Store(arguments.state.resolve() / "store", arguments.quota * 1e9)).serve(stop)
+            print(f"Serving on {transport.address} with {', '.join(jobs.devices)}. The ticket is {ticket}", flush=True)
+        store = Store(arguments.state.resolve() / "store", arguments.quota * 1e9)
+        Server(transport, jobs, store).serve(stop)
 
 
 def pair(arguments: argparse.Namespace) -> None:
-    from ..server.keys import Keys, endpoint
+    from ..server.keys import KeyStore, endpoint
 
+    keys = KeyStore(arguments.state)
     if arguments.revoke:
-        Keys(arguments.state).revoke(arguments.name)
+        keys.revoke(arguments.name)
     else:
-        print(Keys(arguments.state).pair(arguments.name, endpoint(arguments.address, socket.gethostname())).line())
+        ticket = keys.pair(arguments.name, endpoint(arguments.address, socket.gethostname()))
+        print(ticket.line())
 
 
 def batch(arguments: argparse.Namespace) -> int:
     from ..batch.cluster import run_on_cluster
-    from ..batch.tasks import plan_tasks, run_here
+    from ..batch.tasks import plan_tasks, run_locally
     from .display import show_table
 
-    given = {
+    overrides = {
         setting.name: getattr(arguments, setting.name) for setting in fields(Settings) if setting.name in arguments
     }
-    tasks, results = plan_tasks(arguments.sources, arguments.out, given), {}
+    tasks = plan_tasks(arguments.sources, arguments.out, overrides)
     if arguments.scheduler:
         running = run_on_cluster(tasks, arguments.scheduler, arguments.tls_ca, arguments.tls_cert, arguments.tls_key)
     else:
-        running = run_here(tasks, devices_named(arguments.devices))
-    print(f"Running {len(tasks)} capture{'s' * (len(tasks) > 1)}.", flush=True)
+        running = run_locally(tasks, devices_named(arguments.devices))
+    noun = "captures" if len(tasks) > 1 else "capture"
+    print(f"Running {len(tasks)} {noun}.", flush=True)
+    results = {}
     for result in running:
         results[result.task] = result
         print(f"[{len(results)}/{len(tasks)}] {result.task.out.name}: {result.verdict}", flush=True)
@@ -126,17 +131,19 @@ def batch(arguments: argparse.Namespace) -> int:
     ]
     show_table(["Capture", "Result", "Seconds", "Notes"], rows)
     verdicts = {result.verdict for result in results.values()}
-    return 1 if "failed" in verdicts else 2 if "refused" in verdicts else 0
+    if "failed" in verdicts:
+        return 1
+    return 2 if "refused" in verdicts else 0
 
 
 def doctor(arguments: argparse.Namespace) -> int:
     from ..commands.doctor import examine
 
     findings = examine()
-    lines = [f"{name.capitalize()}: {finding}" for name, finding in findings.items() if name != "problems"]
-    print(
-        json.dumps(findings)
-        if arguments.json
-        else "\n".join(lines + [f"Problem: {line}" for line in findings["problems"]])
-    )
-    return int(bool(findings["problems"]))
+    if arguments.json:
+        print(json.dumps(findings))
+    else:
+        lines = [f"{name.capitalize()}: {finding}" for name, finding in findings.items() if name != "problems"]
+        lines += [f"Problem: {problem}" for problem in findings["problems"]]
+        print("\n".join(lines))
+    return 1 if findings["problems"] else 0

@@ -14,7 +14,7 @@ from ..protocol.notation import joined
 from ..protocol.settings import CutoutSettings, EvaluateSettings, MeshSettings, RenderSettings, Settings
 from . import hosting
 
-GOALS = {
+GOAL_SUMMARIES = {
     "reconstruct": "turn a capture into a textured prop",
     "poses": "stop after the cameras and the sparse cloud",
     "train": "stop after the field",
@@ -24,7 +24,7 @@ GOALS = {
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="plenoprop", description="Photos in, a textured prop out.")
     commands = parser.add_subparsers(dest="command", required=True)
-    for goal, summary in GOALS.items():
+    for goal, summary in GOAL_SUMMARIES.items():
         command = commands.add_parser(goal, help=summary, description=summary)
         command.add_argument(
             "capture", metavar="CAPTURE", help="a folder of photos or videos, a video, or a posed data set"
@@ -34,31 +34,31 @@ def make_parser() -> argparse.ArgumentParser:
             "--server", metavar="FILE", type=Path, help="run it on the server whose pairing line this holds"
         )
         Settings.add_options(command)
-        command.set_defaults(act=run_goal)
+        command.set_defaults(handler=run_goal)
 
     command = commands.add_parser("render", help="render a field as pictures or a video")
     command.add_argument("job", metavar="OUT", help="a job folder, or svox2's ckpt.npz")
     command.add_argument("-o", "--out", metavar="FOLDER", required=True, help="a folder for pictures, or an .mp4 file")
     RenderSettings.add_options(command)
-    command.set_defaults(act=render)
+    command.set_defaults(handler=render)
 
     command = commands.add_parser("mesh", help="mesh a field that has no photos, coloured by itself")
     command.add_argument("job", metavar="CHECKPOINT", help="svox2's ckpt.npz, or a job folder")
     command.add_argument("-o", "--out", metavar="FILE", required=True, help="a .ply, .glb, .obj or .stl file")
     MeshSettings.add_options(command)
-    command.set_defaults(act=mesh)
+    command.set_defaults(handler=mesh)
 
     command = commands.add_parser("evaluate", help="score jobs on held-out views, and against a reference shape")
     command.add_argument("jobs", metavar="OUT", nargs="+", help="job folders; several are put side by side")
     command.add_argument("--json", action="store_true", help="print a list with an object for each job")
     EvaluateSettings.add_options(command)
-    command.set_defaults(act=evaluate)
+    command.set_defaults(handler=evaluate)
 
     command = commands.add_parser("cutout", help="turn the masked things in a photo into light, textured sheets")
     command.add_argument("image", metavar="IMAGE", help="a picture, or a folder of numbered frames")
     command.add_argument("-o", "--out", metavar="FILE", required=True, help="a .glb or .obj file")
     CutoutSettings.add_options(command)
-    command.set_defaults(act=cutout)
+    command.set_defaults(handler=cutout)
 
     hosting.add_commands(commands)
     return parser
@@ -68,55 +68,65 @@ def run_remotely(arguments: argparse.Namespace, settings: Settings, listener: Li
     from ..protocol.client import Client
     from ..protocol.messages import Ticket
 
-    interrupts: list[str] = []
-    with Client(Ticket.from_line(arguments.server.read_text("utf-8-sig", "replace"))) as client:
-        job = client.submit(
-            api.absolute_path(arguments.capture), api.absolute_path(arguments.out), settings, arguments.command
-        )
-        signal.signal(signal.SIGINT, lambda *details: interrupts.append(job))
+    interrupted = False
+
+    def note_interrupt(*details: object) -> None:
+        nonlocal interrupted
+        interrupted = True
+
+    ticket = Ticket.from_line(arguments.server.read_text("utf-8-sig", "replace"))
+    with Client(ticket) as client:
+        capture = api.absolute_path(arguments.capture)
+        out = api.absolute_path(arguments.out)
+        job = client.submit(capture, out, settings, arguments.command)
+        signal.signal(signal.SIGINT, note_interrupt)
         while True:
-            for interrupted in interrupts:
-                client.cancel(interrupted)
+            if interrupted:
+                client.cancel(job)
             for _, event in client.events(wait=0.2):
                 if isinstance(event, Done):
                     return event.files
+                if isinstance(event, Refused):
+                    raise Refusal(event.text)
                 if isinstance(event, Ending):
-                    raise (Refusal if isinstance(event, Refused) else JobError)(event.text)
+                    raise JobError(event.text)
                 listener(event)
 
 
 def run_goal(arguments: argparse.Namespace) -> None:
-    from .display import showing
+    from .display import terminal_listener
 
-    with showing() as listener:
+    with terminal_listener() as listener:
         settings = Settings.taken_from(arguments)
         if arguments.server:
             written = run_remotely(arguments, settings, listener)
         else:
-            written = names_of(api.run_job(arguments.command, arguments.capture, arguments.out, settings, listener))
-    print(f"Wrote {', '.join(dict.fromkeys(name.partition('/')[0] for name in written))} to {arguments.out}")
+            report = api.run_job(arguments.command, arguments.capture, arguments.out, settings, listener)
+            written = names_of(report)
+    top_level = dict.fromkeys(name.partition("/")[0] for name in written)
+    print(f"Wrote {', '.join(top_level)} to {arguments.out}")
 
 
 def render(arguments: argparse.Namespace) -> None:
-    from .display import showing
+    from .display import terminal_listener
 
-    with showing() as listener:
+    with terminal_listener() as listener:
         written = api.render_views(arguments.job, arguments.out, RenderSettings.taken_from(arguments), listener)
     print(f"Wrote {written[0]}" if len(written) == 1 else f"Wrote {len(written)} files to {arguments.out}")
 
 
 def mesh(arguments: argparse.Namespace) -> None:
-    from .display import showing
+    from .display import terminal_listener
 
-    with showing() as listener:
+    with terminal_listener() as listener:
         written = api.mesh_field(arguments.job, arguments.out, MeshSettings.taken_from(arguments), listener)
     print(f"Wrote {written}")
 
 
 def evaluate(arguments: argparse.Namespace) -> None:
-    from .display import show_scores, showing
+    from .display import show_scores, terminal_listener
 
-    with showing() as listener:
+    with terminal_listener() as listener:
         results = api.evaluate(arguments.jobs, EvaluateSettings.taken_from(arguments), listener)
     if arguments.json:
         print(json.dumps(results, indent=1))
@@ -125,17 +135,17 @@ def evaluate(arguments: argparse.Namespace) -> None:
 
 
 def cutout(arguments: argparse.Namespace) -> None:
-    from .display import showing
+    from .display import terminal_listener
 
-    with showing() as listener:
+    with terminal_listener() as listener:
         written = api.cut_out(arguments.image, arguments.out, CutoutSettings.taken_from(arguments), listener)
-    print(f"Wrote {written[0]}" + f" to {written[-1].name}" * (len(written) > 1))
+    print(f"Wrote {written[0]} to {written[-1].name}" if len(written) > 1 else f"Wrote {written[0]}")
 
 
-def main(words: list[str] | None = None) -> int:
-    arguments = make_parser().parse_args(joined(sys.argv[1:] if words is None else words))
+def main(argv: list[str] | None = None) -> int:
+    arguments = make_parser().parse_args(joined(sys.argv[1:] if argv is None else argv))
     try:
-        return arguments.act(arguments) or 0
+        return arguments.handler(arguments) or 0
     except (Refusal, JobError, OSError) as error:
         print(f"plenoprop: {explained(error)}", file=sys.stderr)
         return 2 if isinstance(error, Refusal) else 1

@@ -1,3 +1,5 @@
+"""The errors whose messages are written for the user."""
+
 import errno
 
 

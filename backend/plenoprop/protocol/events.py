@@ -1,4 +1,4 @@
-"""All that a job says. The progress bars, the panel and the log are readers of this one stream."""
+"""The events that a job emits. The progress bars, the panel and the log are readers of this one stream."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -52,8 +52,10 @@ class Preview:
 
 @dataclass(frozen=True)
 class Ending:
+    """A job's last event."""
+
     text: str
-    status: ClassVar[int] = 1
+    status: ClassVar[int] = 1  # the command line's exit status
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,9 @@ class Cancelled(Ending):
 
 Event = Progress | Note | Caution | Preview | Ending
 Listener = Callable[[Event], None]
-KINDS = {kind.__name__.lower(): kind for kind in (Progress, Note, Caution, Preview, Done, Refused, Failed, Cancelled)}
+EVENT_TYPES = {
+    kind.__name__.lower(): kind for kind in (Progress, Note, Caution, Preview, Done, Refused, Failed, Cancelled)
+}
 
 
 def time_left(progress: Progress) -> str:
@@ -93,11 +97,16 @@ class Transcript:
     """A listener that turns events into lines of a log, with one for each tenth of a stage. Endings are left out."""
 
     def __init__(self, write: Callable[[str], object]) -> None:
-        self.write, self.reached = write, ("", -1)
+        self.write = write
+        self.last_logged = ("", -1)  # a stage, and a tenth of it
 
     def __call__(self, event: Event) -> None:
-        if isinstance(event, Note | Caution):
-            self.write(f"Caution: {event.text}" if isinstance(event, Caution) else event.text)
-        elif isinstance(event, Progress) and self.reached != (tenth := (event.stage, int(event.fraction * 10))):
-            self.reached = tenth
-            self.write(f"{event.stage:7} {event.fraction:4.0%}  {time_left(event):11}{event.detail}".rstrip())
+        if isinstance(event, Caution):
+            self.write(f"Caution: {event.text}")
+        elif isinstance(event, Note):
+            self.write(event.text)
+        elif isinstance(event, Progress):
+            position = (event.stage, int(event.fraction * 10))
+            if position != self.last_logged:
+                self.last_logged = position
+                self.write(f"{event.stage:7} {event.fraction:4.0%}  {time_left(event):11}{event.detail}".rstrip())

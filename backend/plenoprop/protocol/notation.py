@@ -1,4 +1,4 @@
-"""The settings that are written as short texts: a region, and what a size was measured between."""
+"""Parses the settings that are written as short texts: a region, a floor, and what a size was measured between."""
 
 import math
 import re
@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from .errors import Refusal
 
 NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
-PARTING = r"[\s,;()\[\]]{1,8}"
-PIXELS = re.compile(rf"(.*[^\s,;]){PARTING}" + PARTING.join([f"({NUMBER})"] * 4) + r"[\s)\]]*")
+SEPARATOR = r"[\s,;()\[\]]{1,8}"
+PHOTO_AND_PIXELS = re.compile(rf"(.*[^\s,;]){SEPARATOR}" + SEPARATOR.join([f"({NUMBER})"] * 4) + r"[\s)\]]*")
 SIDES = ("longest", "height")
-LONGEST_TEXT = 1000
+MAX_TEXT_LENGTH = 1000
 
 
 @dataclass(frozen=True)
@@ -23,14 +23,14 @@ class Measure:
 
 
 def numbers_in(text: str) -> list[float]:
-    """None at all, unless it holds nothing else."""
-    words = [word for word in re.split(PARTING, text) if word]
+    """Empty, unless the text holds only finite numbers."""
+    words = [word for word in re.split(SEPARATOR, text) if word]
     numbers = [float(word) for word in words if re.fullmatch(NUMBER, word)]
     return numbers if len(numbers) == len(words) and all(map(math.isfinite, numbers)) else []
 
 
 def read_region(text: str) -> list[float]:
-    """Two opposite corners and three turns; nothing for a blank."""
+    """Two opposite corners and three rotation angles in degrees; nothing for a blank."""
     if not text.strip():
         return []
     numbers = numbers_in(text)
@@ -45,7 +45,7 @@ def read_region(text: str) -> list[float]:
 
 
 def read_floor(text: str) -> list[float]:
-    """The origin, the way up, and perhaps the way of X; nothing for a blank."""
+    """The origin, the up direction, and perhaps the X direction; nothing for a blank."""
     numbers = numbers_in(text)
     if text.strip() and (len(numbers) not in (6, 9) or not any(numbers[3:6])):
         raise Refusal(
@@ -58,11 +58,12 @@ def read_measure(text: str) -> Measure:
     text = text.strip()
     if text.lower() in SIDES:
         return Measure(text.lower())
-    if len(numbers := numbers_in(text)) == 6:
+    numbers = numbers_in(text)
+    if len(numbers) == 6:
         measure = Measure(ends=(tuple(numbers[:3]), tuple(numbers[3:])))
-    elif found := PIXELS.fullmatch(text):
-        numbers = list(map(float, found.groups()[1:]))
-        measure = Measure(ends=(tuple(numbers[:2]), tuple(numbers[2:])), photo=found[1].strip("\"'"))
+    elif match := PHOTO_AND_PIXELS.fullmatch(text):
+        numbers = list(map(float, match.groups()[1:]))
+        measure = Measure(ends=(tuple(numbers[:2]), tuple(numbers[2:])), photo=match[1].strip("\"'"))
     else:
         raise Refusal(f"The setting size_of must be longest, height, 'x,y,z x,y,z' or 'PHOTO x,y x,y', not {text!r}.")
     if measure.ends[0] == measure.ends[1]:

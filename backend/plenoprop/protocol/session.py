@@ -1,4 +1,4 @@
-"""One job, on a server of its own or a paired one, driven by a pump that never blocks. The add-on needs no more."""
+"""One job, on a server of its own or a paired one, polled by a `pump` that never blocks. The add-on needs no more."""
 
 import contextlib
 import os
@@ -13,16 +13,21 @@ from .errors import Refusal
 from .events import Cancelled, Ending, Event, Failed
 from .messages import Ticket
 
-PATIENCE = 60  # seconds for a server to start
+START_TIMEOUT_SECONDS = 60
 
 
-def start_program(words: list[str], log: Path, **variables: str) -> "subprocess.Popen[bytes]":
+def start_program(command: list[str], log: Path, **variables: str) -> "subprocess.Popen[bytes]":
     """With no window, and without the host's own Python settings, which would point it at the wrong libraries."""
     environment = {name: value for name, value in os.environ.items() if name not in ("PYTHONHOME", "PYTHONPATH")}
     with log.open("wb") as stream:
         flags = getattr(subprocess, "CREATE_NO_WINDOW", 0)
         return subprocess.Popen(
-            words, stdin=subprocess.PIPE, stdout=stream, stderr=stream, env=environment | variables, creationflags=flags
+            command,
+            stdin=subprocess.PIPE,
+            stdout=stream,
+            stderr=stream,
+            env=environment | variables,
+            creationflags=flags,
         )
 
 
@@ -31,22 +36,22 @@ class Session:
 
     def __init__(self, backend: str | Ticket, *request: Any, previews: bool = False) -> None:
         """`backend` is a `plenoprop` program, or a paired server. `request` is what `Client.submit` takes."""
-        self.request, self.previews, self.began, self.job, self.cancelled = (
-            request,
-            previews,
-            time.monotonic(),
-            "",
-            False,
-        )
+        self.request = request
+        self.previews = previews
+        self.began = time.monotonic()
+        self.job = ""
+        self.cancelled = False
         self.client: Client | None = None
         self.server: subprocess.Popen[bytes] | None = None
         self.scratch = tempfile.TemporaryDirectory(prefix="plenoprop-", ignore_cleanup_errors=True)
-        self.ticket, self.log = Path(self.scratch.name, "ticket.json"), Path(self.scratch.name, "server.log")
+        self.ticket_file = Path(self.scratch.name, "ticket.json")
+        self.log_file = Path(self.scratch.name, "server.log")
         try:
             if isinstance(backend, Ticket):
                 self.connect(backend)
             else:
-                self.server = start_program([backend, "serve", "--attached", "--ticket", str(self.ticket)], self.log)
+                command = [backend, "serve", "--attached", "--ticket", str(self.ticket_file)]
+                self.server = start_program(command, self.log_file)
         except Refusal:
             self.close()
             raise
@@ -61,26 +66,24 @@ class Session:
 
     def pump(self) -> list[Event]:
         """The events since the last call. The last of all is an Ending."""
-        status = self.server.poll() if self.server else None
+        exit_status = self.server.poll() if self.server else None
         if self.cancelled and not self.client:
             return [Cancelled("Cancelled.")]
-        if not self.client and self.ticket.exists():
+        if not self.client and self.ticket_file.exists():
             try:
-                self.connect(read_ticket(self.ticket))
+                self.connect(read_ticket(self.ticket_file))
             except (Refusal, TypeError, ValueError):
                 return [Failed("The backend is of another version. Set it up again in the add-on's preferences.")]
         events = [event for _, event in self.client.events()] if self.client else []
         if any(isinstance(event, Ending) for event in events):
             return events
-        if status is not None:
-            said = self.log.read_text(errors="replace").strip().splitlines()[-1:]
-            events.append(
-                Failed(" ".join([f"The backend stopped with status {status}. Run the job again to resume it.", *said]))
-            )
-        elif not self.client and time.monotonic() - self.began > PATIENCE:
-            events.append(
-                Failed(f"The backend did not answer in {PATIENCE} s. Check that it is the `plenoprop` program.")
-            )
+        if exit_status is not None:
+            text = f"The backend stopped with status {exit_status}. Run the job again to resume it."
+            last_logged = self.log_file.read_text(errors="replace").strip().splitlines()[-1:]
+            events.append(Failed(" ".join([text, *last_logged])))
+        elif not self.client and time.monotonic() - self.began > START_TIMEOUT_SECONDS:
+            text = f"The backend did not answer in {START_TIMEOUT_SECONDS} s. Check that it is the `plenoprop` program."
+            events.append(Failed(text))
         return events
 
     def cancel(self) -> None:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self
 
 from .errors import Refusal
-from .notation import LONGEST_TEXT, read_floor, read_measure, read_region
+from .notation import MAX_TEXT_LENGTH, read_floor, read_measure, read_region
 
 DEVICES = ("auto", "cpu", "cuda")
 TEXTURES = {"1k": 1024, "2k": 2048, "4k": 4096, "8k": 8192}
-REGION = "A box round what to keep: x0,y0,z0,x1,y1,z1, then any turns about x, y and z in degrees"
-SCENE_SCALE = "For an svox2 checkpoint: the scene_scale that it was trained with"
+REGION_HELP = "A box round what to keep: x0,y0,z0,x1,y1,z1, then any turns about x, y and z in degrees"
+SCENE_SCALE_HELP = "For an svox2 checkpoint: the scene_scale that it was trained with"
 FORMATS = ("obj", "ply", "stl", "png", "colmap", "undistorted")
 
 
@@ -26,22 +26,32 @@ class Checked:
 
     def __post_init__(self) -> None:
         for setting in fields(self):
-            value, kind = getattr(self, setting.name), type(setting.default)
-            if type(value) is not kind and (kind, type(value)) != (float, int):
+            value = getattr(self, setting.name)
+            kind = type(setting.default)
+            int_for_float = kind is float and type(value) is int
+            if type(value) is not kind and not int_for_float:
                 raise Refusal(f"The setting {setting.name} must be of type {kind.__name__}, and {value!r} is not.")
-            if kind is str and (len(value) > LONGEST_TEXT or "\0" in value):
-                raise Refusal(f"The setting {setting.name} must be a text of at most {LONGEST_TEXT:,} characters.")
-            choices, limits = setting.metadata.get("choices"), setting.metadata.get("limits")
+            if kind is str and (len(value) > MAX_TEXT_LENGTH or "\0" in value):
+                raise Refusal(f"The setting {setting.name} must be a text of at most {MAX_TEXT_LENGTH:,} characters.")
+            choices = setting.metadata.get("choices")
             if choices and value not in choices:
                 raise Refusal(f"The setting {setting.name} must be one of {', '.join(choices)}, not {value!r}.")
-            if limits and not limits[0] <= value <= limits[1]:
-                raise Refusal(f"The setting {setting.name} must be from {limits[0]:,} to {limits[1]:,}, not {value}.")
+            if limits := setting.metadata.get("limits"):
+                low, high = limits
+                if not low <= value <= high:
+                    raise Refusal(f"The setting {setting.name} must be from {low:,} to {high:,}, not {value}.")
 
     @classmethod
     def paths_among(cls, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Those of the values that name a file or a folder. A path setting lists the words that stand for none."""
-        words = {own.name: own.metadata["path_unless"] for own in fields(cls) if "path_unless" in own.metadata}
-        return {name: value for name, value in values.items() if name in words and value not in ("", *words[name])}
+        """Those of the values that name a file or a folder. `path_unless` lists the keywords that do not."""
+        keywords = {
+            setting.name: setting.metadata["path_unless"]
+            for setting in fields(cls)
+            if "path_unless" in setting.metadata
+        }
+        return {
+            name: value for name, value in values.items() if name in keywords and value not in ("", *keywords[name])
+        }
 
     @property
     def paths(self) -> dict[str, str]:
@@ -51,14 +61,17 @@ class Checked:
     def add_options(cls, parser: argparse.ArgumentParser, defaults: bool = True) -> None:
         """Without `defaults`, an option that is not given leaves no attribute."""
         for setting in fields(cls):
-            option, details = "--" + setting.name.replace("_", "-"), setting.metadata
+            option = "--" + setting.name.replace("_", "-")
+            details = setting.metadata
             default = setting.default if defaults else argparse.SUPPRESS
             if setting.default is False:
                 parser.add_argument(option, action="store_true", default=default, help=details["help"])
             else:
-                help = details["help"] + f" (default: {setting.default})" * (setting.default != "")
-                kind = str.lower if "choices" in details else type(setting.default)
-                parser.add_argument(option, type=kind, default=default, choices=details.get("choices"), help=help)
+                help = details["help"]
+                if setting.default != "":
+                    help += f" (default: {setting.default})"
+                convert = str.lower if "choices" in details else type(setting.default)
+                parser.add_argument(option, type=convert, default=default, choices=details.get("choices"), help=help)
 
     @classmethod
     def taken_from(cls, source: object) -> Self:
@@ -87,7 +100,7 @@ class Settings(Checked):
         "auto (the capture's own, or made for a turntable), none, or a folder of masks",
         path_unless=("auto", "none"),
     )
-    region: str = _setting("", REGION)
+    region: str = _setting("", REGION_HELP)
     keep: str = _setting("prop", "prop, or all that is in the region: a group, or the ground", choices=("prop", "all"))
     floor: str = _setting("", "Where the prop stands: x,y,z for the origin, for the way up, and if wished for X")
     size: float = _setting(0.0, "A known length in metres, for real scale; 0 gives none", limits=(0, 100_000))
@@ -109,10 +122,14 @@ class Settings(Checked):
             raise Refusal(f"The setting formats takes {', '.join(FORMATS)}, and not {min(unknown)}.")
         if self.size_of != "longest" and not self.size:
             raise Refusal("The setting size_of says what was measured. Give its length as the size, in metres.")
-        read_region(self.region), read_floor(self.floor), read_measure(self.size_of)
+        # Each parser refuses a text that is malformed.
+        read_region(self.region)
+        read_floor(self.floor)
+        read_measure(self.size_of)
 
     @property
     def extras(self) -> set[str]:
+        """The formats to write besides the usual files."""
         return {word.lstrip(".") for word in self.formats.lower().replace(",", " ").split()}
 
 
@@ -127,15 +144,15 @@ class RenderSettings(Checked):
     depth: bool = _setting(False, "Also write each view's depth, as a float TIFF")
     alpha: bool = _setting(False, "Also write each view's alpha, as a grey PNG")
     foreground: bool = _setting(False, "Leave a 360° scene's background out")
-    scene_scale: float = _setting(2 / 3, SCENE_SCALE, limits=(1e-9, 1e9))
+    scene_scale: float = _setting(2 / 3, SCENE_SCALE_HELP, limits=(1e-9, 1e9))
     device: str = _setting("auto", "Where to render", choices=DEVICES)
 
 
 @dataclass(frozen=True)
 class MeshSettings(Checked):
     triangles: int = _setting(0, "The most triangles that the mesh may have; 0 keeps them all", limits=(0, 100_000_000))
-    region: str = _setting("", REGION)
-    scene_scale: float = _setting(RenderSettings.scene_scale, SCENE_SCALE, limits=(1e-9, 1e9))
+    region: str = _setting("", REGION_HELP)
+    scene_scale: float = _setting(RenderSettings.scene_scale, SCENE_SCALE_HELP, limits=(1e-9, 1e9))
     device: str = _setting("auto", "Where to render depth", choices=DEVICES)
 
 
