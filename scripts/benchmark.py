@@ -11,15 +11,19 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import doors, growth, posing, props, studio, tools
+from benchmarks import doors, growth, meshes, posing, props, studio, tools
 from benchmarks.bench import Bench, Figures
 from benchmarks.tables import plot, tables
 from plenoprop_kernels.backends.choosing import open_device
 
 
 def list_runs(bench: Bench) -> dict[str, Callable[[str], Figures]]:
-    lego, bonsai, eighth = bench.captures / "lego", bench.captures / "bonsai", "--holdout=8"
-    urn, plain, turntable = (bench.captures / name for name in ("urn", "urn_plain", "urn_turntable"))
+    lego = bench.captures / "lego"
+    bonsai = bench.captures / "bonsai"
+    urn = bench.captures / "urn"
+    plain = bench.captures / "urn_plain"
+    turntable = bench.captures / "urn_turntable"
+    eighth = "--holdout=8"
     if bench.device == "cuda":
         return {
             "card-urn-standard": lambda name: bench.prop(name, urn),
@@ -47,6 +51,7 @@ def list_runs(bench: Bench) -> dict[str, Callable[[str], Figures]]:
         **{scene: partial(props.real, bench) for scene in props.REAL},
         "urn-asset": partial(props.asset, bench),
         "asset-speed": partial(props.asset_speed, bench),
+        "meshes": partial(meshes.compare, bench),
         "fox-poses": partial(posing.fox, bench),
         **dict.fromkeys(studio.SCENES, partial(growth.rendered, bench)),
         "triangles": partial(growth.triangles, bench),
@@ -71,10 +76,8 @@ def main() -> None:
         "--only", nargs="*", metavar="NAME", help="measure these runs alone; none prints the last tables"
     )
     arguments = parser.parse_args()
-    bench, file = (
-        Bench(arguments.shared.resolve(), arguments.out.resolve(), arguments.device),
-        arguments.out / "results.json",
-    )
+    bench = Bench(arguments.shared.resolve(), arguments.out.resolve(), arguments.device)
+    file = arguments.out / "results.json"
     runs = list_runs(bench)
     chosen = list(runs) if arguments.only is None else arguments.only
     if unknown := set(chosen) - set(runs):

@@ -105,8 +105,8 @@ def growth_table(results: dict[str, Any]) -> str:
         [
             label,
             *(
-                f"{big[own]['seconds'] / small[own]['seconds']:.1f}x" if own in big and small else ""
-                for own in STAGE_NAMES
+                f"{big[stage]['seconds'] / small[stage]['seconds']:.1f}x" if stage in big and small else ""
+                for stage in STAGE_NAMES
             ),
         ]
         for label, (small, big) in pairs.items()
@@ -122,13 +122,29 @@ def doors_table(results: dict[str, Any]) -> str:
     first = next(iter(runs.values()))
 
     def cell(door: str, goal: str) -> str:
-        own = [run[door][goal] for run in runs.values() if goal in run[door]]
-        seconds = " / ".join(f"{run['seconds']:.{1 if run['seconds'] < 10 else 0}f}" for run in own)
-        return f"{seconds} s; {max(run['gigabytes'] for run in own):.1f} GB" if own else "not offered"
+        timings = [run[door][goal] for run in runs.values() if goal in run[door]]
+        seconds = " / ".join(f"{run['seconds']:.{1 if run['seconds'] < 10 else 0}f}" for run in timings)
+        return f"{seconds} s; {max(run['gigabytes'] for run in timings):.1f} GB" if timings else "not offered"
 
     rows = [[f"`{goal}`", *(cell(door, goal) for door in first)] for goal in first["CLI"]]
     scores = (" / ".join(f"{run[door]['reconstruct']['chamfer']:.2f}" for run in runs.values()) for door in first)
     return table([" / ".join(runs), *first], [*rows, ["Chamfer", *scores]])
+
+
+def mesh_table(results: dict[str, Any], kind: str) -> str:
+    """A cell has each prop's figure."""
+    if not (methods := results.get("meshes", {}).get(kind)):
+        return ""
+
+    def cell(figures: list[float]) -> str:
+        return " / ".join(f"{figure:.{1 if isinstance(figure, float) and figure < 10 else 0}f}" for figure in figures)
+
+    measures = list(next(iter(methods.values()))[0])
+    rows = [
+        [method, *(cell([prop[measure] for prop in props]) for measure in measures)]
+        for method, props in methods.items()
+    ]
+    return table([kind, *(measure.capitalize() for measure in measures)], rows)
 
 
 def tables(results: dict[str, Any]) -> str:
@@ -156,7 +172,8 @@ def tables(results: dict[str, Any]) -> str:
         "Off ground",
     ]
     others = [list(row) for run in results.values() for row in run.get("rows", [])]
-    later = rendered_table(results), growth_table(results), doors_table(results)
+    later = [rendered_table(results), growth_table(results), doors_table(results)]
+    later += [mesh_table(results, kind) for kind in ("Decimator", "Unwrapper")]
     return "\n\n".join([first, table(header, props), *later, table(["Work", "Target", "Measured"], others)])
 
 

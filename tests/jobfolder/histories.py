@@ -29,7 +29,10 @@ from plenoprop.jobfolder.storage import digest, key_of
 from plenoprop.pipeline.runner import Stages
 
 STEPS = 24
-DONE, FAULT, REFUSED, KILLED = 0, 1, 2, 9
+DONE = 0
+FAULT = 1
+REFUSED = 2
+KILLED = 9
 CHANGES = ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "shutil.copyfile")
 MINE = b"the user's "
 
@@ -56,7 +59,8 @@ def stand_in_masks(folder, photos):
 
 def stand_in_job(goal, capture, out, settings):
     """Each stage's result names the one that it was made from, and the prop names them all."""
-    folder, photos = JobFolder(out), photos_in(capture)
+    folder = JobFolder(out)
+    photos = photos_in(capture)
     inputs = [capture, *map(Path, settings.paths.values())]
     runner = Stages(StageCache(folder), unheard)
     report = {"goal": goal, "capture": str(capture), "settings": asdict(settings), "rejected_photos": {}}
@@ -240,7 +244,8 @@ class History:
             self.last_done = None
 
     def check_reuse(self, asked):
-        report, revisions = JobFolder(self.job).result().report, stages.revisions()
+        report = JobFolder(self.job).result().report
+        revisions = stages.revisions()
         assert all(self.retouched.get(name, used) == used for name, used in report["masks"].items())
         if self.last_done and self.last_done[:2] == (asked, report["masks"]):
             for stage, facts in report["stages"].items():
@@ -258,7 +263,8 @@ class History:
             return
         if self.chance.random() < 0.3:
             self.overwrite(targets[0])
-        photos, picture = photos_in(self.capture), self.chance.randbytes(8)
+        photos = photos_in(self.capture)
+        picture = self.chance.randbytes(8)
         result = self.opened_copy()
         if result and result.origin.find_capture(self.job) == self.capture:
             targets.append(self.capture / min(photos))
@@ -282,7 +288,8 @@ class History:
         if not result or result.goal != "reconstruct":
             assert None in self.props, "the finished prop is gone"
             return
-        report, facts = result.report, result.report["stages"]
+        report = result.report
+        facts = result.report["stages"]
         made_from = report["photos"], *(report["settings"][name] for name in ("quality", "size", "triangles"))
         assert made_from in self.props, "the prop is not the last finished one"
         self.props = [made_from]

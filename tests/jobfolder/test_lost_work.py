@@ -62,7 +62,8 @@ def test_a_file_in_the_way_of_a_command_is_kept_unless_that_command_wrote_it(tin
 
 
 def test_no_command_writes_over_a_jobs_result(tiny_set, tiny_job, tiny_copy):
-    photo, before = tiny_set / "train" / "r_5.png", contents(tiny_copy)
+    photo = tiny_set / "train" / "r_5.png"
+    before = contents(tiny_copy)
     with pytest.raises(Refusal, match="belongs to the job"):
         plenoprop.cut_out(photo, tiny_copy / "prop.glb", CutoutSettings(str(photo)))
     with pytest.raises(Refusal, match="belongs to the job"):
@@ -77,7 +78,8 @@ def test_no_command_writes_over_a_jobs_result(tiny_set, tiny_job, tiny_copy):
 def test_cameras_only_leaves_the_prop_after_a_photo_is_added(job, job_copy, photos, tmp_path):
     capture = shutil.copytree(photos.folder, tmp_path / "photos")
     synthetic.save(capture / "36.jpg", synthetic.trace(synthetic.ring(72)[1])[0])
-    before, scores = public_files(job_copy), plenoprop.evaluate(job_copy)
+    before = public_files(job_copy)
+    scores = plenoprop.evaluate(job_copy)
     report = plenoprop.solve_poses(capture, job_copy, listener=(heard := []).append)
     assert before.items() <= public_files(job_copy).items()
     assert plenoprop.evaluate(job_copy) == scores
@@ -136,12 +138,14 @@ def test_a_prop_from_other_photos_is_not_replaced_but_moved(posed_set, tiny_copy
 
 
 def test_a_retouched_mask_stays_with_its_photo_and_a_deleted_one_is_made_again(tmp_path):
-    capture, out = tmp_path / "photos", tmp_path / "out"
+    capture = tmp_path / "photos"
+    out = tmp_path / "out"
     synthetic.turntable(capture, plain=False)
     plenoprop.solve_poses(capture, out)
     first, second = (photo.mask for photo in read_capture(out).photos[:2])
     Image.open(first).convert("L").filter(ImageFilter.MaxFilter(5)).save(first)
-    retouched, made = first.read_bytes(), second.read_bytes()
+    retouched = first.read_bytes()
+    made = second.read_bytes()
     second.unlink()
     plenoprop.solve_poses(capture, out)
     assert (first.read_bytes(), second.read_bytes()) == (retouched, made)
@@ -157,7 +161,8 @@ def test_a_job_that_is_interrupted_at_the_surface_leaves_the_last_one_whole(
     capture = shutil.copytree(tiny_set, tmp_path / "set")
     if change == "photos":
         (capture / "train" / "r_0.png").unlink()
-    before, scores = public_files(tiny_copy), plenoprop.evaluate(tiny_copy)
+    before = public_files(tiny_copy)
+    scores = plenoprop.evaluate(tiny_copy)
     settings = TINY | {"holdout": 4 * (change == "holdout")}
     words = [PLENOPROP, "reconstruct", capture, "-o", tiny_copy, *options(settings)]
     heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it

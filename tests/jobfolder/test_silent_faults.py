@@ -43,7 +43,8 @@ def test_a_mesh_is_fused_from_the_training_cameras_alone(tiny_job, tmp_path, mon
     ids=["from home", "from a card"],
 )
 def test_a_job_holds_no_whole_path_and_no_users_name(tiny_set, tiny_job, tmp_path, monkeypatch, capture, out):
-    capture, out = shutil.copytree(tiny_set, tmp_path / capture), shutil.copytree(tiny_job, tmp_path / out)
+    capture = shutil.copytree(tiny_set, tmp_path / capture)
+    out = shutil.copytree(tiny_job, tmp_path / out)
     monkeypatch.setenv("XDG_CACHE_HOME", str(platformdirs.user_cache_path()))  # the compiled kernels
     monkeypatch.setenv("HOME", str(tmp_path / "home" / USER))
     monkeypatch.setenv("LOGNAME", USER)

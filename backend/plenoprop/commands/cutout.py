@@ -38,7 +38,8 @@ def lift_by_field(job: Path, settings: CutoutSettings, listener: Listener) -> Li
 
     @lru_cache(1)
     def render(name: str, size: tuple[int, int]) -> tuple[Array, Array]:
-        camera, lens = source.cameras[name].resized(*size), source.cameras[name].lens
+        camera = source.cameras[name].resized(*size)
+        lens = source.cameras[name].lens
         if abs(np.log(size[0] / size[1] * lens.height / lens.width)) > 0.02:
             raise Refusal(f"The image is {size[0]}x{size[1]} and {name} is {lens.width}x{lens.height}. Do not crop it.")
         world_from_camera = camera.moved(source.world_from_solve).pose
@@ -81,7 +82,9 @@ def files_read(path: Path) -> list[Path]:
 
 def cut_out(image: Path, target: Path, settings: CutoutSettings, listener: Listener) -> list[Path]:
     """Returns the mesh files. A frame's is named by its number."""
-    meter, masks, sequence = Meter(listener, "cutout"), Path(settings.masks).expanduser(), image.is_dir()
+    meter = Meter(listener, "cutout")
+    masks = Path(settings.masks).expanduser()
+    sequence = image.is_dir()
     if target.suffix.lower() not in KINDS:
         raise Refusal(f"{target} must end in {' or '.join(KINDS)}.")
     if not settings.masks:
@@ -89,20 +92,20 @@ def cut_out(image: Path, target: Path, settings: CutoutSettings, listener: Liste
     pictures = [file for file in listing(image) if file.suffix.lower() in SUFFIXES] if sequence else []
     frames: dict[int | None, Path] = dict(by_number(image, pictures).items()) if sequence else {None: image}
     numbered = by_number(masks, listing(masks)) if sequence and masks.is_dir() else None
-    lift, written = choose_lift(settings, sequence, listener), []
+    lift = choose_lift(settings, sequence, listener)
+    written = []
     given = [image, *(Path(path).expanduser() for path in settings.paths.values())]
     outputs = open_outputs([file for path in given for file in files_read(path)], listener)
     outputs.prepare(target)
 
     def cut_frame(number: int | None, photo: Photo) -> Path:
-        own, skipped = read_masks(frame_of(numbered, number, "masks") if numbered else masks, photo)
+        frame_masks, skipped = read_masks(frame_of(numbered, number, "masks") if numbered else masks, photo)
         vertices, file_from_map = lift(photo, number)
-        cutouts, path = (
-            make_cutouts(own, vertices, settings),
-            target.with_stem(f"{target.stem}_{number:04}") if sequence else target,
-        )
+        cutouts = make_cutouts(frame_masks, vertices, settings)
+        path = target.with_stem(f"{target.stem}_{number:04}") if sequence else target
         for name, reason in (skipped | cutouts.skipped).items():
-            meter.caution(Topic.SKIPPED_INPUT, f"{name}{f' in {photo.name}' * sequence} was skipped: {reason}.")
+            where = f" in {photo.name}" if sequence else ""
+            meter.caution(Topic.SKIPPED_INPUT, f"{name}{where} was skipped: {reason}.")
         if not cutouts.sheets:
             raise Refusal(f"No mask of {photo.name} gives a mesh{'' if cutouts.skipped else ': they are empty'}.")
         for file in (path, *companions(path)):

@@ -27,7 +27,8 @@ NO_FIELD = "The trained field was deleted, or is on a server, so the held-out vi
 def read_shape(path: Path) -> Shape:
     """With Z up, as GLB and OBJ files usually have Y."""
     parts = read_meshes(path)
-    starts, faces = np.cumsum([0, *(len(part.vertices) for part in parts)]), [np.zeros((0, 3), int)]
+    starts = np.cumsum([0, *(len(part.vertices) for part in parts)])
+    faces = [np.zeros((0, 3), int)]
     faces += [part.faces + start for part, start in zip(parts, starts, strict=False) if hasattr(part, "faces")]
     shape = Shape(np.concatenate([part.vertices for part in parts]), np.concatenate(faces))
     if len(shape.vertices) < 4 or np.linalg.matrix_rank(shape.vertices - shape.vertices[0]) < 2:
@@ -40,7 +41,8 @@ def score_views(job: Result, device: str, listener: Listener) -> dict[str, Any] 
     stored = stored_field(job)
     if not stored or not stored.facts["held_out"]:
         return NO_FIELD if not stored and job.report["stages"].get("field", {}).get("held_out") else NOT_HELD_OUT
-    source, meter = job_source(job, stored, device, listener), Meter(listener, "evaluate")
+    source = job_source(job, stored, device, listener)
+    meter = Meter(listener, "evaluate")
     photos = held_out_photos(job, source.held_out, source.cameras, meter)
     views = {
         photo.name: score_view(source.field.layers(source.cameras[photo.name]).colour, on_white(decode(photo)))
@@ -63,7 +65,8 @@ def evaluate_job(job: Result, reference: Path | None, settings: EvaluateSettings
     views = score_views(job, settings.device, listener)
     scores["note" if isinstance(views, str) else "held_out"] = views
     if reference:
-        shape, wanted = read_shape(job.path / settings.mesh), read_shape(reference)
+        shape = read_shape(job.path / settings.mesh)
+        wanted = read_shape(reference)
         fit = np.eye(4) if settings.aligned else align(shape, wanted)
         scores["shape"] = compare(shape.moved(fit), wanted) | {
             "reference": str(reference),

@@ -36,7 +36,9 @@ def take_capture(result: Result, capture: Path) -> Result:
 
 def looks_the_same(result: Result, photo: Photo, posed: list[str]) -> bool:
     """For a job that recorded no digests."""
-    stored, names, look = open_stage(result, "photos"), screened_names(result.report, posed), glance(photo)
+    stored = open_stage(result, "photos")
+    names = screened_names(result.report, posed)
+    look = glance(photo)
     if not stored or len(stored.arrays["thumbnails"]) != len(names):
         return True  # there is only its size to go by
     then = stored.arrays["thumbnails"][names.index(photo.name)].astype(float)
@@ -53,7 +55,8 @@ def held_out_photos(result: Result, names: list[str], cameras: dict[str, Camera]
         if not entry:
             raise Refusal(f"{result.path} does not say where {name} is. Run its job again.")
         path = found_path(entry["photo"], capture, result.job)
-        photo, lens = try_inspect((name, path)), cameras[name].lens
+        photo = try_inspect((name, path))
+        lens = cameras[name].lens
         if isinstance(photo, str):
             raise Refusal(f"{path} is a held-out photo, and {photo}. Put it back, or run the job again.")
         photo = replace(photo, alpha=photo.alpha and result.report["settings"]["masks"] != "none")

@@ -26,7 +26,8 @@ FRAME_RATE = 30
 
 def choose_cameras(source: Source, settings: RenderSettings) -> dict[str, Camera]:
     """By the names of their files, in the solve's frame."""
-    views, field = settings.views, source.field
+    views = settings.views
+    field = source.field
     if views in ("orbit", "spiral"):
         forward = bool(field.grid.space.depth)
         path = orbit(list(source.cameras.values()), field.field_from_solve, forward, settings.frames, views == "spiral")
@@ -39,7 +40,8 @@ def choose_cameras(source: Source, settings: RenderSettings) -> dict[str, Camera
         raise Refusal(
             f"The views must be held-out, orbit, spiral or a transforms.json file, and {file} does not exist."
         )
-    (given, photo_folders), solve_from_world = read_cameras(file), np.linalg.inv(source.world_from_solve)
+    (given, photo_folders) = read_cameras(file)
+    solve_from_world = np.linalg.inv(source.world_from_solve)
     source.inputs += [file, *photo_folders]  # renderings take their photos' names
     return {label: given[name].moved(solve_from_world) for name, label in unique_labels(list(given)).items()}
 
@@ -63,7 +65,9 @@ def write_video(path: Path, frames: Iterable[Array], width: int, height: int) ->
     with path.open("wb") as stream, av.open(stream, "w", format="mp4") as container:
         video = container.add_stream("libx264", FRAME_RATE, options={"crf": "18"})
         codec = video.codec_context
-        codec.width, codec.height, codec.pix_fmt = width - width % 2, height - height % 2, "yuv420p"
+        codec.width = width - width % 2
+        codec.height = height - height % 2
+        codec.pix_fmt = "yuv420p"
         codec.colorspace = 5  # BT.601, as the conversion uses; players guess otherwise for large frames
         for frame in frames:
             even = np.ascontiguousarray(as_bytes(frame)[: codec.height, : codec.width])
@@ -73,10 +77,8 @@ def write_video(path: Path, frames: Iterable[Array], width: int, height: int) ->
 
 def render(path: Path, target: Path, settings: RenderSettings, listener: Listener) -> list[Path]:
     source = open_source(path, settings.device, settings.scene_scale, listener)
-    cameras, field = (
-        choose_cameras(source, settings),
-        source.field.foreground() if settings.foreground else source.field,
-    )
+    cameras = choose_cameras(source, settings)
+    field = source.field.foreground() if settings.foreground else source.field
     rendered = Meter(listener, "render").track(map(field.layers, cameras.values()), len(cameras))
     with open_outputs(source.inputs, listener) as outputs:
         outputs.prepare(target, folder=target.suffix.lower() != ".mp4")

@@ -20,7 +20,8 @@ RETOUCHED = ".retouched.json"  # beside the sets of masks: the digests of retouc
 def set_name(*inputs: object) -> str:
     """The sets are part of the `photos` stage, and follow its revision."""
     revision = KINDS["photos"].revision
-    return key_of(*inputs)[:16] + f"-{revision}" * (revision > 1)
+    name = key_of(*inputs)[:16]
+    return f"{name}-{revision}" if revision > 1 else name
 
 
 def add(folder: Path, made: dict[str, Path]) -> None:

@@ -23,8 +23,11 @@ EXTRAS = "export"
 NEWER = {"poses": "newer-poses", "train": "newer-train"}  # by goal: a result that waits beside one that went further
 EARLIER = "earlier"  # replaced files that may have been the user's
 
-FRAMES, MASKS, PREVIEWS = "frames", "masks", "previews"  # within `stages`
-UPLOADS, RESULTS = "uploads", "results.json"  # on a server: a client's files by digest, and the listing of a job's
+FRAMES = "frames"  # within `stages`
+MASKS = "masks"  # within `stages`
+PREVIEWS = "previews"  # within `stages`
+UPLOADS = "uploads"  # on a server: a client's files, by digest
+RESULTS = "results.json"  # on a server: the listing of a job's files
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".avi", ".webm", ".mts", ".m2ts", ".mpg", ".mpeg", ".3gp", ".wmv")
 
 

@@ -43,7 +43,8 @@ class Guard:
         for folder in target.parents:
             if folder not in self.job_files:
                 self.job_files[folder] = files_of_job(folder)
-            name, written = target.relative_to(folder).as_posix().casefold(), self.job_files[folder]
+            name = target.relative_to(folder).as_posix().casefold()
+            written = self.job_files[folder]
             if written is not None and (name in written or name.partition("/")[0] in RESERVED):
                 raise Refusal(f"{target} belongs to the job in {folder}. Choose another name.")
 

@@ -81,7 +81,9 @@ def record_from_1(record: Record, job: Path) -> Record:
         capture = old_path(report["capture"], job)
         origin = old_origin(record, report, capture, job)
         trained = "field" in report["stages"] or (job / files.STAGES / "field.npz").exists()
-        goal = "reconstruct" if files.PROP in report["files"] else "train" if trained else "poses"
+        goal = "train" if trained else "poses"
+        if files.PROP in report["files"]:
+            goal = "reconstruct"
         settings = asdict(Settings()) | report.get("settings", {})
         paths = {name: old_path(text, job) for name, text in Settings.paths_among(settings).items()}
         settings |= {name: places.portable(path, job) for name, path in paths.items()}

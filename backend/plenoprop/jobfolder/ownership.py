@@ -29,8 +29,8 @@ def aside(path: Path) -> Path:
 
 
 def listing(names: list[str]) -> str:
-    more = len(names) - NAMED_AT_MOST
-    return ", ".join(names[:NAMED_AT_MOST]) + f" and {more} more" * (more > 0)
+    shown = ", ".join(names[:NAMED_AT_MOST])
+    return f"{shown} and {len(names) - NAMED_AT_MOST} more" if len(names) > NAMED_AT_MOST else shown
 
 
 def kept_caution(kept: dict[str, str]) -> Caution:

@@ -62,7 +62,9 @@ class Publication:
         self.goal = goal
         self.amended = amended
         self.outlasting = folder.beyond(goal)
-        self.name = amended.name if amended else files.NEWER[goal] if self.outlasting else ""
+        self.name = files.NEWER[goal] if self.outlasting else ""
+        if amended:
+            self.name = amended.name
         self.home = folder.path / self.name  # where the files will be
         self.staging = staging / self.name
         self.staging.mkdir(exist_ok=True)
@@ -70,15 +72,15 @@ class Publication:
     def in_job(self, name: str) -> str:
         return f"{self.name}/{name}" if self.name else name
 
-    def plan(self, origin: Origin, inputs: list[Path], page: bool) -> Journal:
-        """The report and its page are in the plan, though not yet written, since they tell of it."""
+    def plan(self, origin: Origin, inputs: list[Path], written_last: list[str]) -> Journal:
+        """The report and its page are `written_last`, since they tell of the plan."""
         ledger = self.folder.record()["files"]
         new = {self.in_job(name): found for name, found in digests_in(self.staging).items()}
         if self.amended:
             for name in [name for name in new if new[name] == ledger.get(name) and (self.folder.path / name).exists()]:
                 (self.folder.path / files.STAGING / name).unlink()
                 del new[name]
-        new |= dict.fromkeys(map(self.in_job, [files.REPORT, *[files.PAGE] * page]), "")
+        new |= dict.fromkeys(map(self.in_job, written_last), "")
         staying = {name for result in self.outlasting for name in result.file_names}.difference(new)
         old = {name: found for name, found in ledger.items() if name not in staying}
         replaced = None if self.outlasting else self.folder.result()
@@ -142,7 +144,8 @@ class Publication:
         """Returns the report as it is written. An amended result keeps its own, and its page."""
         write_page = None if self.amended else write_page
         names = {*files.names_in(self.staging), files.PAGE, files.REPORT}
-        journal = self.plan(origin, inputs, page=bool(write_page))
+        written_last = [files.REPORT, files.PAGE] if write_page else [files.REPORT]
+        journal = self.plan(origin, inputs, written_last)
         kept, cautions = self.describe(journal)
         if self.amended:
             renewed = {name: report[name] for name in ("capture", "colmap_image_path") if name in report}
@@ -158,7 +161,7 @@ class Publication:
         if write_page:
             write_page(self.staging / files.PAGE, report)
         write_json(self.staging / files.REPORT, report)
-        for name in [files.REPORT, *[files.PAGE] * bool(write_page)]:
+        for name in written_last:
             journal.new[self.in_job(name)] = digest(flush_to_disk(self.staging / name))
         self.move_stages(journal, stage_files)
         self.commit(journal, report, origin)
@@ -169,7 +172,9 @@ class Publication:
     def commit(self, journal: Journal, report: Report, origin: Origin) -> None:
         record = self.folder.record()
         results = {result.name: record["results"][result.name] for result in self.outlasting}
-        goal = self.amended.goal if self.amended else self.goal if self.name else report["goal"]
+        goal = self.goal if self.name else report["goal"]
+        if self.amended:
+            goal = self.amended.goal
         results[self.name] = {"goal": goal, "report": report, "origin": asdict(origin)}
         ledger = {name: found for name, found in record["files"].items() if name not in journal.old}
         self.folder.commit(journal, files=ledger | journal.new, results=results, batch=None)
@@ -190,6 +195,7 @@ def publish_refusal(folder: JobFolder, report: Report | None, write_page: Callab
             write_page(staging / files.PAGE)
             if report:
                 write_json(staging / files.REPORT, report)
-        ledger, new = folder.record()["files"], digests_in(staging)
+        ledger = folder.record()["files"]
+        new = digests_in(staging)
         old = {name: ledger[name] for name in new if name in ledger}
         folder.commit(Journal(old, new, archive=unused(folder.path / files.EARLIER).name), files=ledger | new)

@@ -45,9 +45,9 @@ class Result:
 
     def is_placed_as(self, settings: dict[str, Any]) -> bool:
         """Whether those settings ask for no size or floor but this result's."""
-        own = self.report["settings"]
-        same_size = settings["size_of"] == own["size_of"] and is_same(settings["size"], own["size"])
-        return (same_size or not settings["size"]) and settings["floor"] in ("", own["floor"])
+        made = self.report["settings"]
+        same_size = settings["size_of"] == made["size_of"] and is_same(settings["size"], made["size"])
+        return (same_size or not settings["size"]) and settings["floor"] in ("", made["floor"])
 
     def covers(self, report: dict[str, Any]) -> bool:
         """Whether a run that stopped sooner found nothing but what this one was made from."""

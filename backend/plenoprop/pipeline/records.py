@@ -11,7 +11,7 @@ from ..geometry import Array, Camera, Lens
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
-Record = TypeVar("Record", bound="DataclassInstance")
+Instance = TypeVar("Instance", bound="DataclassInstance")
 
 
 def pack_cameras(cameras: dict[str, Camera]) -> dict[str, Array]:
@@ -37,7 +37,7 @@ def pack_solve(solve: Solve) -> dict[str, Array]:
         "keypoints": np.concatenate([solve.keypoints.get(name, np.zeros((0, 2))) for name in solve.cameras]),
         "apart": np.array(solve.apart, str),
         "reprojection_error": np.array(solve.reprojection_error or 0.0),
-        "track_ends": np.cumsum([len(own) for own in track_ids]),
+        "track_ends": np.cumsum([len(ids) for ids in track_ids]),
     }
 
 
@@ -58,5 +58,5 @@ def pack_dataclass(record: Any) -> dict[str, Array]:
     return {name: np.asarray(value) for name, value in vars(record).items()}
 
 
-def unpack_dataclass(kind: type[Record], arrays: dict[str, Array]) -> Record:
+def unpack_dataclass(kind: type[Instance], arrays: dict[str, Array]) -> Instance:
     return kind(**{entry.name: arrays[entry.name][()] for entry in fields(kind)})

@@ -20,8 +20,8 @@ Record = tuple[dict[str, Array], dict[str, Any]]  # arrays, and facts for the re
 
 def memory_in_use() -> int:
     """Of this process and those that it started."""
-    own = psutil.Process()
-    return sum(member.memory_info().rss for member in [own, *own.children()])
+    parent = psutil.Process()
+    return sum(process.memory_info().rss for process in [parent, *parent.children()])
 
 
 class Stage:
