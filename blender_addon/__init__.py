@@ -8,25 +8,46 @@ import bpy
 from . import command, overlay, panels, preferences, properties, saving
 from .command import process
 from .installing import installer
-from .operators import delivering, jobs, placing, viewing
+from .operators import bake, cutouts, export, jobs, placing, viewing
 from .running import job
 
 __all__ = ["process", "register", "unregister"]
 
 CLASSES = (
-    *(preferences.Preferences, preferences.SetUp, preferences.Doctor, preferences.CancelSetup),
-    *(properties.JobSettings, properties.CutoutFields),
-    *(jobs.Reconstruct, jobs.Cancel, jobs.Enough, jobs.ImportJob, jobs.Drop, jobs.DropHandler, jobs.OpenReport),
-    *(placing.AddRegion, placing.ApplyPlacement, viewing.LookThrough, viewing.ViewField, viewing.RenderField),
-    *(delivering.BakeOnto, delivering.Export, delivering.CutOut),
-    *(panels.MainPanel, panels.ScanPanel, panels.PlacePanel, panels.AssetPanel, panels.JobPanel, panels.CutoutPanel),
+    preferences.Preferences,
+    preferences.SetUp,
+    preferences.Doctor,
+    preferences.CancelSetup,
+    properties.JobSettings,
+    properties.CutoutFields,
+    jobs.Reconstruct,
+    jobs.Cancel,
+    jobs.Enough,
+    jobs.ImportJob,
+    jobs.Drop,
+    jobs.DropHandler,
+    jobs.OpenReport,
+    placing.AddRegion,
+    placing.ApplyPlacement,
+    viewing.LookThrough,
+    viewing.ViewField,
+    viewing.RenderField,
+    bake.BakeOnto,
+    export.Export,
+    cutouts.MakeCutouts,
+    panels.MainPanel,
+    panels.ScanPanel,
+    panels.PlacePanel,
+    panels.AssetPanel,
+    panels.JobPanel,
+    panels.CutoutPanel,
 )
 handles: dict[str, Any] = {}
 
 
 @bpy.app.handlers.persistent
-def forget_job(*details: Any) -> None:
-    job.forget()
+def reset_job(*_args: Any) -> None:
+    job.reset()
 
 
 def stop_processes() -> None:
@@ -37,11 +58,11 @@ def stop_processes() -> None:
 
 
 def register() -> None:
-    for kind in CLASSES:
-        bpy.utils.register_class(kind)
+    for cls in CLASSES:
+        bpy.utils.register_class(cls)
     bpy.types.Scene.plenoprop = bpy.props.PointerProperty(type=properties.JobSettings)
     bpy.types.Scene.plenoprop_cutout = bpy.props.PointerProperty(type=properties.CutoutFields)
-    bpy.app.handlers.load_pre.append(forget_job)
+    bpy.app.handlers.load_pre.append(reset_job)
     for event, handler in saving.HANDLERS.items():
         getattr(bpy.app.handlers, event).append(handler)
     handles["command"] = bpy.utils.register_cli_command("plenoprop", command.main)
@@ -50,7 +71,7 @@ def register() -> None:
 
 
 def unregister() -> None:
-    job.forget()
+    job.reset()
     installer.stop()
     if bpy.app.timers.is_registered(installer.timer):
         bpy.app.timers.unregister(installer.timer)
@@ -58,9 +79,9 @@ def unregister() -> None:
     bpy.types.SpaceView3D.draw_handler_remove(handles.pop("clouds"), "WINDOW")
     overlay.batches.clear()
     bpy.utils.unregister_cli_command(handles.pop("command"))
-    bpy.app.handlers.load_pre.remove(forget_job)
+    bpy.app.handlers.load_pre.remove(reset_job)
     for event, handler in saving.HANDLERS.items():
         getattr(bpy.app.handlers, event).remove(handler)
     del bpy.types.Scene.plenoprop, bpy.types.Scene.plenoprop_cutout
-    for kind in reversed(CLASSES):
-        bpy.utils.unregister_class(kind)
+    for cls in reversed(CLASSES):
+        bpy.utils.unregister_class(cls)

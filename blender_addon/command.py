@@ -6,27 +6,29 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import bpy
 
 from plenoprop.jobfolder import files
 from plenoprop.jobfolder.folder import open_result
+from plenoprop.jobfolder.result import Result
 from plenoprop.protocol.errors import Refusal, explained
 from plenoprop.protocol.events import Done, Ending, Failed, Refused, Transcript
 from plenoprop.protocol.notation import joined
 from plenoprop.protocol.settings import Settings
 
 from .exporting import ENGINES, export_scan
-from .importers import everything, import_job
-from .operators.jobs import adopt, with_backgrounds
+from .importers import all_data_blocks, import_job
+from .operators.jobs import fill_panel_from_job, with_backgrounds
 from .properties import folder_name
 from .running import job
 from .targets import inputs_of, open_outputs
-from .updating import BY_EXPORT, BY_JOB, changes, needs_job, rerun_of
+from .updating import EXPORT_SETTINGS, JOB_SETTINGS, changed_names, needs_job, rerun_request
 
-Place = str | PathLike[str]
+AnyPath = str | PathLike[str]
 DEFAULTS = Settings()
-SHAPING = {*BY_EXPORT, *BY_JOB}
+CHANGEABLE_SETTINGS = {*EXPORT_SETTINGS, *JOB_SETTINGS}  # of a finished job
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -44,41 +46,67 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def bring_in(
+def plan_run(
+    source: Path, finished: Result | None, settings: Settings, requested: dict[str, Any], export_only: bool
+) -> tuple[Path, Settings] | None:
+    """The capture and the settings of the job that has to run first, if one does."""
+    if not finished:
+        return source, settings
+    made = finished.report["settings"]
+    if needs_job(requested, made) or (changed_names(requested, made) and not export_only):
+        return rerun_request(finished, requested)
+    return None
+
+
+def process_one(
     source: Path, out: Path, settings: Settings, save: Path | None, export: Path | None, engine: str
 ) -> Ending:
-    """Of a finished job, the settings that are given are changed, and the rest stay its own."""
-    finished = open_result(source) if (source / files.JOB).is_file() else None
-    guard = open_outputs(finished.origin.inputs(source) if finished else [source]).guard
+    """Of a finished job, the settings that are given are changed, and the rest stay as they were."""
+    finished = open_result(source) if is_job_folder(source) else None
+    inputs = finished.origin.inputs(source) if finished else [source]
+    guard = open_outputs(inputs).guard
     for target in filter(None, (save, export)):
         guard.check(target)
-    asked = {name: getattr(settings, name) for name in changes(asdict(settings), asdict(DEFAULTS)) & SHAPING}
-    asked |= {"size_of": settings.size_of} if settings.size else {}
-    run = None if finished else (source, settings)
-    if finished:
-        made = finished.report["settings"]
-        if needs_job(asked, made) or (changes(asked, made) and (save or not export)):
-            run = rerun_of(finished, asked)
-    if run:
-        job.start("reconstruct", run[0], out, with_backgrounds(run[1]), lambda done: None)
-        if not isinstance(ending := job.wait(Transcript(print)), Done):
+
+    given = changed_names(asdict(settings), asdict(DEFAULTS)) & CHANGEABLE_SETTINGS
+    requested = {name: getattr(settings, name) for name in given}
+    if settings.size:
+        requested["size_of"] = settings.size_of
+    if run := plan_run(source, finished, settings, requested, export_only=bool(export and not save)):
+        capture, run_settings = run
+        job.start("reconstruct", capture, out, with_backgrounds(run_settings), lambda done: None)
+        ending = job.wait(Transcript(print))
+        if not isinstance(ending, Done):
             return ending
+
     root = import_job(out)
     if export:
-        export_scan(root, export, engine, asked)
+        export_scan(root, export, engine, requested)
     if save:
-        adopt(bpy.context.scene, out)
+        fill_panel_from_job(bpy.context.scene, out)
         with open_outputs(inputs_of(root)) as outputs, outputs.writing(save) as file:
             bpy.ops.wm.save_as_mainfile(filepath=str(file), copy=True)
     written = [str(path) for path in (save, export) if path]
     return Done(f"Done. Wrote {' and '.join(written) or out}.", written)
 
 
+def is_job_folder(path: Path) -> bool:
+    return (path / files.JOB).is_file()
+
+
+def target_for(path: AnyPath | None, name: str, several: bool) -> Path | None:
+    """Of several inputs, each has its name added to the file's."""
+    if not path:
+        return None
+    target = Path(path).resolve()
+    return target.with_stem(f"{target.stem}_{name}") if several else target
+
+
 def process(
-    inputs: Iterable[Place],
-    out: Place | None = None,
-    save: Place | None = None,
-    export: Place | None = None,
+    inputs: Iterable[AnyPath],
+    out: AnyPath | None = None,
+    save: AnyPath | None = None,
+    export: AnyPath | None = None,
     engine: str = "none",
     settings: Settings = DEFAULTS,
 ) -> dict[Path, Ending]:
@@ -86,40 +114,41 @@ def process(
 
     Each leaves the scene again before the next, if there are several and they are being written out.
     """
-    sources = list(
-        dict.fromkeys(Path(path).resolve() for path in ([inputs] if isinstance(inputs, str | PathLike) else inputs))
-    )
-    parent, several = Path(out or Path(save or export or "here").parent).resolve(), len(sources) > 1
+    paths = [inputs] if isinstance(inputs, str | PathLike) else inputs
+    sources = list(dict.fromkeys(Path(path).resolve() for path in paths))
+    beside_targets = Path(save or export or ".").parent
+    parent = Path(out or beside_targets).resolve()
+    several = len(sources) > 1
     endings: dict[Path, Ending] = {}
     names: list[str] = []
     for source in sources:
-        name, before = files.prop_name(source), everything()
+        name = files.prop_name(source)
+        before = all_data_blocks()
         while name.casefold() in names:
             name += "_"
         names.append(name.casefold())
-        folder = (
-            source
-            if (source / files.JOB).is_file()
-            else parent
-            if out and not several
-            else parent / folder_name(Path(name))
-        )
-        targets = [Path(path).resolve() if path else None for path in (save, export)]
-        blend, exported = (path.with_stem(f"{path.stem}_{name}") if path and several else path for path in targets)
+        if is_job_folder(source):
+            folder = source
+        elif out and not several:
+            folder = parent
+        else:
+            folder = parent / folder_name(Path(name))
+        blend = target_for(save, name, several)
+        exported = target_for(export, name, several)
         try:
-            endings[source] = bring_in(source, folder, settings, blend, exported, engine)
+            endings[source] = process_one(source, folder, settings, blend, exported, engine)
         except Refusal as refusal:
             endings[source] = Refused(str(refusal))
         except (OSError, RuntimeError) as error:
             endings[source] = Failed(f"The result could not be written: {explained(error).strip()}")
         if several and (save or export):
-            bpy.data.batch_remove(everything() - before)
+            bpy.data.batch_remove(all_data_blocks() - before)
     return endings
 
 
-def main(words: list[str]) -> int:
+def main(argv: list[str]) -> int:
     try:
-        arguments = make_parser().parse_args(joined(words))
+        arguments = make_parser().parse_args(joined(argv))
         settings = Settings.taken_from(arguments)
     except SystemExit as stop:
         return int(stop.code or 0)

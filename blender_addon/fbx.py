@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-ADDERS = {
+ADDERS = {  # FBXElem's method for each of the binary format's type codes
     "B": "add_bool",
     "C": "add_char",
     "Z": "add_int8",
@@ -23,19 +23,23 @@ ADDERS = {
 }
 
 
-def copy_without_paths(source: Path, target: Path, names: dict[str, str]) -> None:
-    """`names` says what to write in place of each start of a path."""
+def copy_without_paths(source: Path, target: Path, replacements: dict[str, str]) -> None:
+    """`replacements` says what to write in place of each prefix of a path."""
     from io_scene_fbx import encode_bin, parse_fbx
 
-    starts = {start.encode(): name.encode() for start, name in names.items() if start}
+    prefixes = {prefix.encode(): replacement.encode() for prefix, replacement in replacements.items() if prefix}
 
     def shortened(text: bytes) -> bytes:
-        return next((name + text[len(start) :] for start, name in starts.items() if text.startswith(start)), text)
+        for prefix, replacement in prefixes.items():
+            if text.startswith(prefix):
+                return replacement + text[len(prefix) :]
+        return text
 
     def rebuilt(element: Any) -> Any:
         copy = encode_bin.FBXElem(element.id)
-        for kind, value in zip(map(chr, element.props_type), element.props, strict=True):
-            getattr(copy, ADDERS[kind])(shortened(value) if kind == "S" else value)
+        for type_code, value in zip(map(chr, element.props_type), element.props, strict=True):
+            add = getattr(copy, ADDERS[type_code])
+            add(shortened(value) if type_code == "S" else value)
         copy.elems.extend(map(rebuilt, element.elems))
         return copy
 

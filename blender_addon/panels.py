@@ -7,22 +7,24 @@ import bpy
 from plenoprop.jobfolder.result import cautions_of
 from plenoprop.jobfolder.stages import STAGE_NAMES
 from plenoprop.protocol.errors import Refusal
-from plenoprop.protocol.events import Cancelled, Caution, Done, Topic, time_left
+from plenoprop.protocol.events import Cancelled, Caution, Done, Ending, Refused, Topic, time_left
 
 from .importers import with_role
 from .installing import installer
-from .preferences import chosen, draw_setup, local_backend
+from .preferences import addon_preferences, draw_setup, local_backend
 from .running import job
 from .scans import current_scan, verdict_of
 from .updating import panel_is_for
 from .widgets import paragraph
 
-LISTED = 12  # photos that were left out
+MAX_LISTED = 12  # remarks, or photos that were left out
 
 
 def draw_progress(layout: bpy.types.UILayout) -> None:
     if progress := job.progress:
-        step = f"{STAGE_NAMES.index(progress.stage) + 1}/{len(STAGE_NAMES)} " if progress.stage in STAGE_NAMES else ""
+        step = ""
+        if progress.stage in STAGE_NAMES:
+            step = f"{STAGE_NAMES.index(progress.stage) + 1}/{len(STAGE_NAMES)} "
         layout.progress(factor=progress.fraction, text=f"{step}{progress.stage.title()}   {time_left(progress)}")
     else:
         layout.progress(factor=0, text="Starting")
@@ -31,16 +33,32 @@ def draw_progress(layout: bpy.types.UILayout) -> None:
     enough = row.row(align=True)
     enough.active = bool(progress and progress.stage == "field")
     enough.operator("plenoprop.enough", icon="CHECKMARK")
-    layout.label(text=progress.detail[:1].upper() + progress.detail[1:] if progress else "", translate=False)
+    detail = progress.detail if progress else ""
+    layout.label(text=detail[:1].upper() + detail[1:], translate=False)
     if job.previews:
         layout.template_icon(job.previews["field"].icon_id, scale=9)
 
 
 def draw_fields(layout: bpy.types.UILayout, group: Any, *names: str, **placeholders: str) -> None:
     column = layout.column()
-    column.use_property_split, column.use_property_decorate, column.enabled = True, False, job.session is None
+    column.use_property_split = True
+    column.use_property_decorate = False
+    column.enabled = job.session is None
     for name in (*placeholders, *names):
         column.prop(group, name, placeholder=placeholders.get(name, ""))
+
+
+def reconstruct_label(settings: bpy.types.PropertyGroup) -> str:
+    if job.session:
+        return "Running"
+    refused = job.ending and job.ending.status == Refused.status
+    return "Resume" if settings.interrupted and not refused else "Reconstruct"
+
+
+def ending_icon(ending: Ending) -> str:
+    if isinstance(ending, Done):
+        return "CHECKMARK"
+    return "CANCEL" if isinstance(ending, Cancelled) else "ERROR"
 
 
 def follows_panel(scene: bpy.types.Scene, root: bpy.types.Object) -> bool:
@@ -51,15 +69,19 @@ def follows_panel(scene: bpy.types.Scene, root: bpy.types.Object) -> bool:
 
 
 class Sidebar:
-    bl_space_type, bl_region_type, bl_category = "VIEW_3D", "UI", "Plenoprop"
+    bl_space_type = "VIEW_3D"
+    bl_region_type = "UI"
+    bl_category = "Plenoprop"
 
 
 class MainPanel(Sidebar, bpy.types.Panel):
-    bl_idname, bl_label = "PLENOPROP_PT_main", "Plenoprop"
+    bl_idname = "PLENOPROP_PT_main"
+    bl_label = "Plenoprop"
 
     def draw(self, context: bpy.types.Context) -> None:
-        layout, settings = self.layout, context.scene.plenoprop
-        if installer.steps or not (chosen().server or local_backend()):
+        layout = self.layout
+        settings = context.scene.plenoprop
+        if installer.steps or not (addon_preferences().server or local_backend()):
             draw_setup(layout.box(), context, offer=True)
         form = layout.column()
         form.enabled = job.session is None
@@ -67,12 +89,7 @@ class MainPanel(Sidebar, bpy.types.Panel):
         form.row().prop(settings, "quality", expand=True)
         button = layout.row()
         button.scale_y = 1.5
-        stopped = settings.interrupted and not (job.ending and job.ending.status == 2)
-        button.operator(
-            "plenoprop.reconstruct",
-            text="Running" if job.session else "Resume" if stopped else "Reconstruct",
-            icon="PLAY",
-        )
+        button.operator("plenoprop.reconstruct", text=reconstruct_label(settings), icon="PLAY")
         if job.session:
             draw_progress(layout.column())
         else:
@@ -80,21 +97,22 @@ class MainPanel(Sidebar, bpy.types.Panel):
             steps.operator("plenoprop.reconstruct", text="Cameras Only").goal = "poses"
             steps.operator("plenoprop.reconstruct", text="Up to Field").goal = "train"
         if ending := job.ending:
-            icon = "CHECKMARK" if isinstance(ending, Done) else "CANCEL" if isinstance(ending, Cancelled) else "ERROR"
+            icon = ending_icon(ending)
             paragraph(layout, context, ending.text, icon, alert=icon == "ERROR")
-            if ending.status == 2 and job.out:
+            if ending.status == Refused.status and job.out:
                 layout.operator("plenoprop.open_report", icon="URL")
-        for remark in job.remarks[-LISTED:]:
+        for remark in job.remarks[-MAX_LISTED:]:
             paragraph(layout, context, remark.text, "ERROR" if isinstance(remark, Caution) else "INFO")
 
 
-class Part(Sidebar):
+class SubPanel(Sidebar):
     bl_parent_id = MainPanel.bl_idname
     bl_options: ClassVar[set[str]] = {"DEFAULT_CLOSED"}
 
 
-class ScanPanel(Part, bpy.types.Panel):
-    bl_idname, bl_label = "PLENOPROP_PT_scan", "Scan"
+class ScanPanel(SubPanel, bpy.types.Panel):
+    bl_idname = "PLENOPROP_PT_scan"
+    bl_label = "Scan"
     bl_options: ClassVar[set[str]] = set()
 
     @classmethod
@@ -102,18 +120,19 @@ class ScanPanel(Part, bpy.types.Panel):
         return bool(current_scan(context)) and not job.session
 
     def draw(self, context: bpy.types.Context) -> None:
-        layout, root = self.layout, current_scan(context)
+        layout = self.layout
+        root = current_scan(context)
         if not root:
             return
         verdict = verdict_of(root)
         paragraph(layout, context, verdict["summary"] or root.name, "CAMERA_DATA")
         left_out = [f"{name}: {verdict['rejected_photos'][name]}" for name in verdict["rejected_photos"]]
         others = [caution.text for caution in cautions_of(verdict) if caution.topic != Topic.PHOTO_LEFT_OUT]
-        for lines, icon in ((verdict["advice"], "LIGHT"), (others, "ERROR"), (left_out[:LISTED], "X")):
+        for lines, icon in ((verdict["advice"], "LIGHT"), (others, "ERROR"), (left_out[:MAX_LISTED], "X")):
             for line in lines:
                 paragraph(layout, context, line, icon)
-        if len(left_out) > LISTED:
-            layout.label(text=f"The report names {len(left_out) - LISTED} more")
+        if len(left_out) > MAX_LISTED:
+            layout.label(text=f"The report names {len(left_out) - MAX_LISTED} more")
         tools = layout.column(align=True)
         tools.operator("plenoprop.open_report", icon="URL")
         row = tools.row(align=True)
@@ -132,60 +151,46 @@ class ScanPanel(Part, bpy.types.Panel):
                 paragraph(layout, context, "The settings are another job's, so this scan is exported as it is.", "INFO")
 
 
-class PlacePanel(Part, bpy.types.Panel):
-    bl_idname, bl_label = "PLENOPROP_PT_place", "Region and Size"
+class PlacePanel(SubPanel, bpy.types.Panel):
+    bl_idname = "PLENOPROP_PT_place"
+    bl_label = "Region and Size"
 
     def draw(self, context: bpy.types.Context) -> None:
         settings = context.scene.plenoprop
-        draw_fields(
-            self.layout,
-            settings,
-            "region_box",
-            "keep",
-            *(["region"] if settings.region and not settings.region_box else []),
-        )
+        names = ["region_box", "keep"]
+        if settings.region and not settings.region_box:
+            names.append("region")
+        draw_fields(self.layout, settings, *names)
         self.layout.operator("plenoprop.add_region", icon="CUBE")
         draw_fields(self.layout, settings, "size", "size_of", "floor")
         self.layout.operator("plenoprop.apply_placement", icon="ORIENTATION_GLOBAL")
 
 
-class AssetPanel(Part, bpy.types.Panel):
-    bl_idname, bl_label = "PLENOPROP_PT_asset", "Asset"
+class AssetPanel(SubPanel, bpy.types.Panel):
+    bl_idname = "PLENOPROP_PT_asset"
+    bl_label = "Asset"
 
     def draw(self, context: bpy.types.Context) -> None:
-        draw_fields(
-            self.layout,
-            context.scene.plenoprop,
-            "triangles",
-            "texture",
-            "lods",
-            "collision",
-            "delight",
-            "formats",
-            "normals",
-        )
+        names = ["triangles", "texture", "lods", "collision", "delight", "formats", "normals"]
+        draw_fields(self.layout, context.scene.plenoprop, *names)
 
 
-class JobPanel(Part, bpy.types.Panel):
-    bl_idname, bl_label = "PLENOPROP_PT_job", "Job"
+class JobPanel(SubPanel, bpy.types.Panel):
+    bl_idname = "PLENOPROP_PT_job"
+    bl_label = "Job"
 
     def draw(self, context: bpy.types.Context) -> None:
         settings = context.scene.plenoprop
-        names = (
-            "masks",
-            "holdout",
-            "seconds",
-            "scene",
-            "device",
-            "memory",
-            *(["retopology"] if settings.retopology else []),
-        )
+        names = ["masks", "holdout", "seconds", "scene", "device", "memory"]
+        if settings.retopology:
+            names.append("retopology")
         draw_fields(self.layout, settings, *names, out="Beside the capture")
         self.layout.operator("plenoprop.import_job", icon="IMPORT")
 
 
-class CutoutPanel(Part, bpy.types.Panel):
-    bl_idname, bl_label = "PLENOPROP_PT_cutout", "Cut-outs"
+class CutoutPanel(SubPanel, bpy.types.Panel):
+    bl_idname = "PLENOPROP_PT_cutout"
+    bl_label = "Cut-outs"
 
     def draw(self, context: bpy.types.Context) -> None:
         names = "lens", "depth_scale", "photo", "outline_step", "grid_step", "least_depth", "background"

@@ -10,17 +10,17 @@ from plenoprop.protocol.errors import Refusal
 LONGEST_PATH = 1023  # that Blender keeps for an image
 
 
-def resolved(written: str) -> Path:
+def resolved(field: str) -> Path:
     """A path as Blender's fields hold it, or as it is pasted from a file manager."""
-    written = written.strip().strip('"')
-    if written.startswith("//") and not bpy.data.filepath:
-        raise Refusal(f"{written} is relative to a .blend file that is not saved. Save it, or give the full path.")
-    return places.resolved(bpy.path.abspath(written), Path.cwd()).expanduser().resolve()
+    field = field.strip().strip('"')
+    if field.startswith("//") and not bpy.data.filepath:
+        raise Refusal(f"{field} is relative to a .blend file that is not saved. Save it, or give the full path.")
+    return places.resolved(bpy.path.abspath(field), Path.cwd()).expanduser().resolve()
 
 
-def portable(written: str, blend: Path) -> str:
+def portable(field: str, blend: Path) -> str:
     """The same place, as the file `blend` should hold it."""
-    text = places.portable(resolved(written), blend.resolve().parent)
+    text = places.portable(resolved(field), blend.resolve().parent)
     return text if text.startswith("~") or Path(text).is_absolute() else f"//{text}"
 
 

@@ -8,55 +8,62 @@ from mathutils import Matrix, Vector
 
 from plenoprop.protocol.errors import Refusal
 
-TEXT, PLACED = "plenoprop_region", "plenoprop_placed"
+REGION_TEXT = "plenoprop_region"
+REGION_MATRIX = "plenoprop_placed"  # the box's scan_from_object, when its text was made
 
 
-def listed(*vectors: Vector) -> str:
+def format_vectors(*vectors: Vector) -> str:
     return ",".join(f"{number:.7g}" for vector in vectors for number in vector)
 
 
-def in_scan(member: bpy.types.Object, root: bpy.types.Object | None) -> Matrix:
+def scan_from_object(obj: bpy.types.Object, root: bpy.types.Object | None) -> Matrix:
     bpy.context.view_layer.update()
-    return root.matrix_world.inverted_safe() @ member.matrix_world if root else member.matrix_world.copy()
+    return root.matrix_world.inverted_safe() @ obj.matrix_world if root else obj.matrix_world.copy()
 
 
-def flat(matrix: Matrix) -> list[float]:
+def flatten(matrix: Matrix) -> list[float]:
     return [number for row in matrix for number in row]
+
+
+def is_untouched(box: bpy.types.Object, scan_from_box: Matrix) -> bool:
+    """Whether the box has a text, and still stands where it did when that was made."""
+    if REGION_TEXT not in box:
+        return False
+    return all(abs(old - new) < 1e-5 for old, new in zip(box[REGION_MATRIX], flatten(scan_from_box), strict=True))
 
 
 def region_text(box: bpy.types.Object, root: bpy.types.Object | None) -> str:
     """A box that has not been touched keeps its text, which the job then reads as before, and reuses its mesh."""
-    placed = in_scan(box, root)
-    if TEXT not in box or any(abs(a - b) > 1e-5 for a, b in zip(box[PLACED], flat(placed), strict=True)):
-        centre, turn, halves = placed.decompose()
-        box[TEXT] = listed(centre - halves, centre + halves, Vector(map(math.degrees, turn.to_euler("XYZ"))))
-        box[PLACED] = flat(placed)
-    return str(box[TEXT])
+    scan_from_box = scan_from_object(box, root)
+    if not is_untouched(box, scan_from_box):
+        centre, rotation, half_sides = scan_from_box.decompose()
+        degrees = Vector(map(math.degrees, rotation.to_euler("XYZ")))
+        box[REGION_TEXT] = format_vectors(centre - half_sides, centre + half_sides, degrees)
+        box[REGION_MATRIX] = flatten(scan_from_box)
+    return str(box[REGION_TEXT])
 
 
-def carry(box: bpy.types.Object, root: bpy.types.Object, before: Matrix, new_from_old: Matrix) -> None:
+def carry_region_box(box: bpy.types.Object, root: bpy.types.Object, old_from_box: Matrix, new_from_old: Matrix) -> None:
     """Keep a region box on the same part of the scan, when the job's frame has moved."""
-    untouched = TEXT in box and all(abs(a - b) < 1e-5 for a, b in zip(box[PLACED], flat(before), strict=True))
+    untouched = is_untouched(box, old_from_box)
     bpy.context.view_layer.update()
-    box.matrix_world = root.matrix_world @ new_from_old @ before
+    box.matrix_world = root.matrix_world @ new_from_old @ old_from_box
     if untouched:
-        box[PLACED] = flat(in_scan(box, root))
+        box[REGION_MATRIX] = flatten(scan_from_object(box, root))
 
 
-def placement(root: bpy.types.Object) -> dict[str, str | float]:
+def placement_settings(root: bpy.types.Object) -> dict[str, str | float]:
     """The settings that make the job's frame the scene's, as the scan now stands in it."""
     scale = root.matrix_world.to_scale()
     if min(scale) <= 0 or max(scale) > 1.001 * min(scale):
         raise Refusal("The scan is scaled unevenly, or mirrored. Give its parent one scale on all three axes.")
     scan_from_scene = root.matrix_world.inverted()
     # A job reads a text that it has seen before in the frame that it had then, so no two may be alike.
-    length, origin, axes = (
-        1 + random.randrange(1 << 16) / (1 << 16),
-        scan_from_scene.translation,
-        scan_from_scene.to_3x3().col,
-    )
+    length = 1 + random.randrange(1 << 16) / (1 << 16)
+    origin = scan_from_scene.translation
+    axes = scan_from_scene.to_3x3().col
     return {
-        "floor": listed(origin, axes[2] * length, axes[0]),
+        "floor": format_vectors(origin, axes[2] * length, axes[0]),
         "size": length,
-        "size_of": listed(origin, origin + axes[0] * length),
+        "size_of": format_vectors(origin, origin + axes[0] * length),
     }

@@ -10,31 +10,29 @@ import bpy
 from plenoprop.protocol.errors import Refusal
 from plenoprop.protocol.messages import Ticket
 
-from .installing import GIGABYTES, build, installed_program, installer, unusable_card
+from .installing import DOWNLOAD_GB, cached_card_problem, installed_program, installer, torch_build
 from .widgets import paragraph
 
 OFFLINE = "Blender is offline. Turn on Allow Online Access, under System in its preferences."
 
 
-def chosen() -> "Preferences":
+def addon_preferences() -> "Preferences":
     return bpy.context.preferences.addons[__package__].preferences
 
 
 def local_backend() -> str | None:
-    named = bpy.path.abspath(chosen().backend.strip().strip('"'))
+    named = bpy.path.abspath(addon_preferences().backend.strip().strip('"'))
     if named and os.path.isdir(named):  # noqa: PTH112
-        named = (
-            shutil.which("plenoprop", path=os.pathsep.join(f"{named}/{inner}" for inner in ("", "bin", "Scripts")))
-            or named
-        )
+        search_path = os.pathsep.join(f"{named}/{subfolder}" for subfolder in ("", "bin", "Scripts"))
+        named = shutil.which("plenoprop", path=search_path) or named
     return os.environ.get("PLENOPROP_BACKEND") or named or installed_program() or shutil.which("plenoprop")
 
 
 def find_backend(may_be_remote: bool = True) -> str | Ticket:
-    if may_be_remote and chosen().server.strip():
+    if may_be_remote and addon_preferences().server.strip():
         if not bpy.app.online_access:
             raise Refusal(f"{OFFLINE} Or clear the server there.")
-        return Ticket.from_line(chosen().server)
+        return Ticket.from_line(addon_preferences().server)
     if program := local_backend():
         return program
     raise Refusal("No backend was found. Press Set Up Backend, or name one in the add-on's preferences.")
@@ -43,12 +41,14 @@ def find_backend(may_be_remote: bool = True) -> str | Ticket:
 def draw_setup(layout: bpy.types.UILayout, context: bpy.types.Context, offer: bool) -> None:
     if installer.steps:
         row = layout.row(align=True)
-        row.progress(factor=installer.fraction, text=installer.doing)
+        row.progress(factor=installer.fraction, text=installer.activity)
         row.operator("plenoprop.cancel_setup", text="", icon="CANCEL")
     elif offer:
-        layout.operator("plenoprop.set_up", text=f"Set Up Backend ({GIGABYTES[build()]} GB)", icon="IMPORT")
-    if (offer or installer.steps) and (card := unusable_card()) and card not in installer.problems:
-        paragraph(layout, context, f"{card} As it is, jobs run on the CPU.", "INFO")
+        layout.operator("plenoprop.set_up", text=f"Set Up Backend ({DOWNLOAD_GB[torch_build()]} GB)", icon="IMPORT")
+    if offer or installer.steps:
+        card_problem = cached_card_problem()
+        if card_problem and card_problem not in installer.problems:
+            paragraph(layout, context, f"{card_problem} As it is, jobs run on the CPU.", "INFO")
     for problem in installer.problems:
         paragraph(layout, context, problem, "ERROR", alert=True)
 
@@ -68,21 +68,22 @@ class Preferences(bpy.types.AddonPreferences):
     )
 
     def draw(self, context: bpy.types.Context) -> None:
-        layout, program = self.layout, local_backend()
+        layout = self.layout
+        program = local_backend()
         draw_setup(layout, context, offer=True)
         if program:
             row = layout.split(factor=0.75)
             row.label(text=program, icon="CONSOLE", translate=False)
             row.operator("plenoprop.doctor")
-        for line in installer.lines:
+        for line in installer.findings:
             paragraph(layout, context, line, "INFO")
         layout.use_property_split = True
         layout.prop(self, "backend")
         layout.prop(self, "server", placeholder="Paste a pairing line")
 
 
-class Pumped:
-    """Timers never run headless."""
+class InstallerOperator:
+    """Headless, where timers never run, it pumps the installer itself."""
 
     bl_options: ClassVar = {"INTERNAL"}
 
@@ -94,33 +95,37 @@ class Pumped:
         return {"FINISHED"}
 
 
-class SetUp(Pumped, bpy.types.Operator):
-    bl_idname, bl_label = "plenoprop.set_up", "Set Up Backend"
+class SetUp(InstallerOperator, bpy.types.Operator):
+    bl_idname = "plenoprop.set_up"
+    bl_label = "Set Up Backend"
     bl_description = "Download the libraries that suit this machine into a folder of the add-on's own"
 
     def execute(self, context: bpy.types.Context) -> set[str]:
-        unusable_card.cache_clear()  # the driver may have been updated
+        cached_card_problem.cache_clear()  # the driver may have been updated
         if bpy.app.online_access:
-            if card := unusable_card():
-                self.report({"WARNING"}, card)
-            installer.start(installer.installing())
+            if card_problem := cached_card_problem():
+                self.report({"WARNING"}, card_problem)
+            installer.start(installer.install_steps())
         else:
             installer.problems = [OFFLINE]
         return self.finish()
 
 
-class Doctor(Pumped, bpy.types.Operator):
-    bl_idname, bl_label = "plenoprop.doctor", "Check"
+class Doctor(InstallerOperator, bpy.types.Operator):
+    bl_idname = "plenoprop.doctor"
+    bl_label = "Check"
     bl_description = "Show the device that the backend runs on, and anything that is wrong with it"
 
     def execute(self, context: bpy.types.Context) -> set[str]:
         if not installer.steps:
-            installer.start(installer.examining(local_backend() or "plenoprop"))
+            installer.start(installer.doctor_steps(local_backend() or "plenoprop"))
         return self.finish()
 
 
 class CancelSetup(bpy.types.Operator):
-    bl_idname, bl_label, bl_options = "plenoprop.cancel_setup", "Cancel", {"INTERNAL"}
+    bl_idname = "plenoprop.cancel_setup"
+    bl_label = "Cancel"
+    bl_options: ClassVar = {"INTERNAL"}
     bl_description = "Stop. What was downloaded is kept for the next try"
 
     def execute(self, context: bpy.types.Context) -> set[str]:

@@ -17,12 +17,22 @@ from .paths import resolved
 from .placing import region_text
 from .scans import FOLDER, folder_of
 
-Kind = TypeVar("Kind", bound=Checked)
+SettingsType = TypeVar("SettingsType", bound=Checked)
 
 # Blender 4.5 and later mark a `//` path as unsupported unless the property says otherwise.
-PATH = {"subtype": "FILE_PATH"} | ({"options": {"PATH_SUPPORTS_BLEND_RELATIVE"}} if bpy.app.version >= (4, 5) else {})
-LABELS = {"cpu": "CPU", "cuda": "CUDA", "opengl": "OpenGL", "directx": "DirectX", "lods": "Levels of Detail"}
-LABELS |= {"delight": "Remove Shading", "size_of": "Size Of", "holdout": "Hold Out", "memory": "Memory, GB"}
+RELATIVE_PATH_OPTIONS = {"options": {"PATH_SUPPORTS_BLEND_RELATIVE"}} if bpy.app.version >= (4, 5) else {}
+PATH_OPTIONS = {"subtype": "FILE_PATH"} | RELATIVE_PATH_OPTIONS
+LABELS = {
+    "cpu": "CPU",
+    "cuda": "CUDA",
+    "opengl": "OpenGL",
+    "directx": "DirectX",
+    "lods": "Levels of Detail",
+    "delight": "Remove Shading",
+    "size_of": "Size Of",
+    "holdout": "Hold Out",
+    "memory": "Memory, GB",
+}
 QUALITIES = {
     "draft": "A first look, in a few minutes on a laptop",
     "standard": "Enough for most props",
@@ -37,32 +47,36 @@ def label(name: str) -> str:
 def property_for(setting: Field[Any]) -> Any:
     common = {"name": label(setting.name), "description": setting.metadata["help"], "default": setting.default}
     if choices := setting.metadata.get("choices"):
-        return bpy.props.EnumProperty(
-            items=[(choice, label(choice), QUALITIES.get(choice, "")) for choice in choices], **common
-        )
+        items = [(choice, label(choice), QUALITIES.get(choice, "")) for choice in choices]
+        return bpy.props.EnumProperty(items=items, **common)
     if limits := setting.metadata.get("limits"):
-        kind = bpy.props.IntProperty if isinstance(setting.default, int) else bpy.props.FloatProperty
-        return kind(min=limits[0], max=limits[1], **common, **({"unit": "LENGTH"} if setting.name == "size" else {}))
+        number_property = bpy.props.IntProperty if isinstance(setting.default, int) else bpy.props.FloatProperty
+        unit = {"unit": "LENGTH"} if setting.name == "size" else {}
+        return number_property(min=limits[0], max=limits[1], **common, **unit)
     if setting.default is False:
         return bpy.props.BoolProperty(**common)
-    return bpy.props.StringProperty(**common, **(PATH if "path_unless" in setting.metadata else {}))
+    options = PATH_OPTIONS if "path_unless" in setting.metadata else {}
+    return bpy.props.StringProperty(**common, **options)
 
 
 def folder_name(capture: Path) -> str:
     return f"{prop_name(capture)}_plenoprop"
 
 
-def taken(kind: type[Kind], group: bpy.types.PropertyGroup) -> Kind:
-    settings, paths = kind.taken_from(group), {}
-    for setting in (setting for setting in fields(kind) if "path_unless" in setting.metadata):
-        written = getattr(group, setting.name).strip() or str(setting.default)
-        paths[setting.name] = (
-            str(resolved(written)) if kind.paths_among({setting.name: written.lower()}) else written.lower()
-        )
+def settings_from(settings_class: type[SettingsType], group: bpy.types.PropertyGroup) -> SettingsType:
+    """The group's values, with its paths resolved."""
+    settings = settings_class.taken_from(group)
+    paths = {}
+    for setting in fields(settings_class):
+        if "path_unless" not in setting.metadata:
+            continue
+        text = getattr(group, setting.name).strip() or str(setting.default)
+        is_path = settings_class.paths_among({setting.name: text.lower()})
+        paths[setting.name] = str(resolved(text)) if is_path else text.lower()
     return replace(settings, **paths)
 
 
-rewriting: list[bool] = []
+rewriting: list[bool] = []  # an entry for each `same_capture` that is open
 
 
 @contextlib.contextmanager
@@ -80,12 +94,12 @@ def follows_capture(group: "JobSettings") -> bool:
     result = JobFolder(folder_of(group.root)).result() if group.root and FOLDER in group.root else None
     if not result or not group.capture.strip():
         return False
-    capture = group.folders()[0]
+    capture = group.capture_path()
     if not result.origin.is_at(capture) or result.origin.find_capture(result.job) not in (None, capture):
         return False
-    if not group.out.strip() and group.folders()[1] != result.job:
+    if not group.out.strip() and group.job_folder() != result.job:
         group.out = str(result.job)
-    return bool(group.folders()[1] == result.job)
+    return bool(group.job_folder() == result.job)
 
 
 def forget_placement(group: "JobSettings", context: bpy.types.Context) -> None:
@@ -93,23 +107,27 @@ def forget_placement(group: "JobSettings", context: bpy.types.Context) -> None:
     with contextlib.suppress(Refusal):
         if rewriting or follows_capture(group):
             return
-    group.region_box, group.interrupted = None, False
+    group.region_box = None
+    group.interrupted = False
     for name in ("floor", "size", "size_of", "region", "retopology"):
         group.property_unset(name)
     with contextlib.suppress(Refusal):
         result = JobFolder(resolved(group.out)).result() if group.out.strip() else None
-        if result and not result.origin.is_at(group.folders()[0]):
+        if result and not result.origin.is_at(group.capture_path()):
             group.out = ""
 
 
 class JobSettings(bpy.types.PropertyGroup):
     capture: bpy.props.StringProperty(
-        name="Capture", description="A folder of photos, a video, or a posed data set", update=forget_placement, **PATH
+        name="Capture",
+        description="A folder of photos, a video, or a posed data set",
+        update=forget_placement,
+        **PATH_OPTIONS,
     )
     out: bpy.props.StringProperty(
         name="Output",
         description="The job's folder. Left blank, it is made beside the capture",
-        **PATH | {"subtype": "DIR_PATH"},
+        **PATH_OPTIONS | {"subtype": "DIR_PATH"},
     )
     region_box: bpy.props.PointerProperty(
         name="Region", description="An object whose box, from -1 to 1, holds what to keep", type=bpy.types.Object
@@ -119,25 +137,35 @@ class JobSettings(bpy.types.PropertyGroup):
     )
     interrupted: bpy.props.BoolProperty(name="Interrupted", description="Whether the last job did not reach its end")
 
-    def folders(self) -> tuple[Path, Path]:
-        """The capture, and the job folder."""
+    def capture_path(self) -> Path:
         if not self.capture.strip():
             raise Refusal("No capture is chosen. Choose a folder of photos or a video, or drop one on the viewport.")
         capture = resolved(self.capture)
         if capture.is_file() and capture.suffix.lower() not in VIDEO_SUFFIXES:  # one photo stands for its folder
-            capture = capture.parent
+            return capture.parent
+        return capture
+
+    def job_folder(self) -> Path:
+        capture = self.capture_path()
+        if self.out.strip():
+            return resolved(self.out)
         beside = capture.parent if capture.name != "images" else capture.parent.parent
-        return capture, resolved(self.out) if self.out.strip() else beside / folder_name(capture)
+        return beside / folder_name(capture)
 
     def request(self) -> tuple[Path, Path, Settings]:
-        (capture, out), settings = self.folders(), taken(Settings, self)
+        """The capture, the job folder and the settings."""
+        capture = self.capture_path()
+        out = self.job_folder()
+        settings = settings_from(Settings, self)
         region = region_text(self.region_box, self.root) if self.region_box else settings.region
         return capture, out, replace(settings, region=region)
 
 
 class CutoutFields(bpy.types.PropertyGroup):
-    image: bpy.props.StringProperty(name="Image", description="A picture, or a folder of numbered frames", **PATH)
+    image: bpy.props.StringProperty(
+        name="Image", description="A picture, or a folder of numbered frames", **PATH_OPTIONS
+    )
 
 
-for group, described in ((JobSettings, Settings), (CutoutFields, CutoutSettings)):
-    group.__annotations__.update({setting.name: property_for(setting) for setting in fields(described)})
+for group, settings_class in ((JobSettings, Settings), (CutoutFields, CutoutSettings)):
+    group.__annotations__.update({setting.name: property_for(setting) for setting in fields(settings_class)})

@@ -16,7 +16,8 @@ from plenoprop.protocol.settings import Checked, Settings
 
 from .preferences import find_backend
 
-PUMP_SECONDS, MOVING_SECONDS = 0.1, 0.005  # the second while files go to or from a server
+PUMP_SECONDS = 0.1
+TRANSFER_PUMP_SECONDS = 0.005  # while files go to or from a server
 Callback = Callable[[Done], object]
 
 
@@ -33,19 +34,24 @@ class Job:
 
     def start(self, goal: str, source: Path, target: Path, settings: Checked, callback: Callback) -> None:
         """`callback` brings the result into the scene."""
-        self.forget()
-        backend, self.callback = find_backend(isinstance(settings, Settings)), callback
+        self.reset()
+        backend = find_backend(isinstance(settings, Settings))
+        self.callback = callback
         self.session = Session(backend, source, target, settings, goal, previews=not bpy.app.background)
         self.out = target if isinstance(settings, Settings) else None
 
-    def show(self, preview: Preview, folder: Path) -> None:
-        (file := folder / "preview.jpg").write_bytes(base64.b64decode(preview.jpeg))
-        self.previews = bpy.utils.previews.new() if self.previews is None else self.previews
+    def load_preview(self, preview: Preview, folder: Path) -> None:
+        file = folder / "preview.jpg"
+        file.write_bytes(base64.b64decode(preview.jpeg))
+        if self.previews is None:
+            self.previews = bpy.utils.previews.new()
         self.previews.clear()
         self.previews.load("field", str(file), "IMAGE", True).image_size[:]  # asking for its size loads it now
 
     def pump(self, listener: Listener = lambda event: None) -> None:
-        for event in self.session.pump() if self.session else []:
+        if not self.session:
+            return
+        for event in self.session.pump():
             listener(event)
             if isinstance(event, Ending):
                 self.ending = event
@@ -53,11 +59,11 @@ class Job:
             elif isinstance(event, Progress):
                 self.progress = event
             elif isinstance(event, Preview):
-                self.show(event, Path(bpy.app.tempdir))
+                self.load_preview(event, Path(bpy.app.tempdir))
             else:
                 self.remarks.append(event)
 
-    def conclude(self) -> None:
+    def run_callback(self) -> None:
         if isinstance(self.ending, Done):
             try:
                 self.callback(self.ending)
@@ -67,31 +73,41 @@ class Job:
                 self.ending = Failed(explained(error))
 
     def pause(self) -> float:
-        return MOVING_SECONDS if self.progress and self.progress.stage in ("upload", "download") else PUMP_SECONDS
+        """Seconds until the next pump."""
+        transferring = self.progress and self.progress.stage in ("upload", "download")
+        return TRANSFER_PUMP_SECONDS if transferring else PUMP_SECONDS
 
     def wait(self, listener: Listener) -> Ending:
         try:
             while not self.ending:
                 time.sleep(self.pause())
                 self.pump(listener)
-            self.conclude()
+            self.run_callback()
             return self.ending
         finally:
             self.close()
 
-    def watch(self) -> None:
+    def start_timer(self) -> None:
         bpy.app.timers.register(self.timer)
 
-    def tick(self) -> float | None:
-        heard: list[Event] = []
-        self.pump(heard.append)
+    def redraw(self) -> None:
+        """The sidebars while the job runs, and whole viewports once it has ended."""
         windows = bpy.context.window_manager.windows
-        for area in (area for window in windows for area in window.screen.areas if area.type == "VIEW_3D" and heard):
-            for region in (region for region in area.regions if region.type == "UI" or not self.session):
-                region.tag_redraw()
+        viewports = [area for window in windows for area in window.screen.areas if area.type == "VIEW_3D"]
+        for area in viewports:
+            for region in area.regions:
+                if region.type == "UI" or not self.session:
+                    region.tag_redraw()
+
+    def tick(self) -> float | None:
+        events: list[Event] = []
+        self.pump(events.append)
+        if events:
+            self.redraw()
         if isinstance(self.ending, Done):
-            with bpy.context.temp_override(window=windows[0]):  # a timer has no window, and the importers need one
-                self.conclude()
+            window = bpy.context.window_manager.windows[0]
+            with bpy.context.temp_override(window=window):  # a timer has no window, and the importers need one
+                self.run_callback()
                 bpy.ops.ed.undo_push(message="Plenoprop")
         return self.pause() if self.session else None
 
@@ -102,10 +118,12 @@ class Job:
             bpy.utils.previews.remove(self.previews)
         self.session = self.progress = self.previews = None
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         """A job on a paired server runs on there, and the same job started again picks it up."""
         self.close()
-        self.remarks, self.ending, self.out = [], None, None
+        self.remarks = []
+        self.ending = None
+        self.out = None
         if bpy.app.timers.is_registered(self.timer):
             bpy.app.timers.unregister(self.timer)
 

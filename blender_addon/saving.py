@@ -9,7 +9,7 @@ from typing import Any
 import bpy
 
 from plenoprop.protocol.errors import Refusal
-from plenoprop.protocol.settings import CutoutSettings, Settings
+from plenoprop.protocol.settings import Checked, CutoutSettings, Settings
 
 from .importers.cameras import SIZE
 from .paths import forget_source, portable
@@ -34,35 +34,45 @@ class StoredPath:
 before_saving: list[StoredPath] = []
 
 
+def paths_in(group: Any, settings_class: type[Checked], extra_names: list[str]) -> Iterator[StoredPath]:
+    """`extra_names` are the group's paths that are not settings."""
+    values = {name: getattr(group, name) for name in settings_class.__dataclass_fields__}
+    texts = {name: value.strip().lower() for name, value in values.items() if isinstance(value, str)}
+    for name in (*extra_names, *settings_class.paths_among(texts)):
+        if getattr(group, name).strip():
+            yield StoredPath(group, name, getattr(group, name))
+
+
 def stored_paths() -> Iterator[StoredPath]:
-    for scene in (scene for scene in bpy.data.scenes if not scene.library):
-        groups = (scene.plenoprop, Settings, ["capture", "out"]), (scene.plenoprop_cutout, CutoutSettings, ["image"])
-        for group, kind, names in groups:
-            texts = {name: getattr(group, name) for name in kind.__dataclass_fields__}
-            words = {name: text.strip().lower() for name, text in texts.items() if isinstance(text, str)}
-            for name in (*names, *kind.paths_among(words)):
-                if getattr(group, name).strip():
-                    yield StoredPath(group, name, getattr(group, name))
-    for root in (member for member in bpy.data.objects if FOLDER in member and not member.library):
-        yield StoredPath(root, FOLDER, root[FOLDER])
+    for scene in bpy.data.scenes:
+        if not scene.library:
+            yield from paths_in(scene.plenoprop, Settings, ["capture", "out"])
+            yield from paths_in(scene.plenoprop_cutout, CutoutSettings, ["image"])
+    for obj in bpy.data.objects:
+        if FOLDER in obj and not obj.library:
+            yield StoredPath(obj, FOLDER, obj[FOLDER])
 
 
 @bpy.app.handlers.persistent
-def make_portable(filepath: str, *details: Any) -> None:
+def make_portable(filepath: str, *_args: Any) -> None:
     before_saving[:] = stored_paths() if filepath else []  # the start-up file has no place to be relative to
     for stored in before_saving:
         with suppress(Refusal):  # it is relative already, to a file that had no place until now
             stored.write(portable(stored.text, Path(filepath)))
-    for camera in (camera for camera in bpy.data.cameras if SIZE in camera and not camera.library):
-        for image in (background.image for background in camera.background_images if background.image):
-            forget_source(image)
+    for camera in bpy.data.cameras:
+        if SIZE not in camera or camera.library:
+            continue
+        for background in camera.background_images:
+            if background.image:
+                forget_source(background.image)
 
 
 @bpy.app.handlers.persistent
-def restore(filepath: str, *details: Any) -> None:
+def restore(filepath: str, *_args: Any) -> None:
     """A copy, or a save that failed, leaves the open file where it was."""
-    for stored in before_saving if filepath != bpy.data.filepath else []:
-        stored.write(stored.text)
+    if filepath != bpy.data.filepath:
+        for stored in before_saving:
+            stored.write(stored.text)
     before_saving.clear()
 
 

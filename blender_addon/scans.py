@@ -15,6 +15,7 @@ from plenoprop.protocol.errors import Refusal
 
 from .paths import resolved
 
+# Custom properties of a scan's parent.
 FOLDER = "plenoprop_folder"
 FRAME = "plenoprop_frame"  # world_from_solve
 SOLVE = "plenoprop_solve"
@@ -25,15 +26,16 @@ SETTINGS = "plenoprop_settings"  # those that its prop was made with, less paths
 
 def current_scan(context: bpy.types.Context) -> bpy.types.Object | None:
     """The parent of the scan that the active object belongs to, or else of the last one imported."""
-    member = context.view_layer.objects.active
-    while member and FOLDER not in member:
-        member = member.parent
-    root = member or context.scene.plenoprop.root
+    obj = context.view_layer.objects.active
+    while obj and FOLDER not in obj:
+        obj = obj.parent
+    root = obj or context.scene.plenoprop.root
     return root if root and root.users_collection else None
 
 
-def needed_scan(context: bpy.types.Context) -> bpy.types.Object:
-    if not (root := current_scan(context)):
+def require_scan(context: bpy.types.Context) -> bpy.types.Object:
+    root = current_scan(context)
+    if not root:
         raise Refusal("There is no scan in the scene yet. Run a job, or import a finished one.")
     return root
 
@@ -45,13 +47,16 @@ def folder_of(root: bpy.types.Object) -> Path:
         start = Path(bpy.data.filepath).resolve().parent / "_"
         for folder in places.candidates([places.portable(stated, start)], start):
             with suppress(Refusal):
-                if (result := JobFolder(folder).result()) and result.report.get("solve_key") == root.get(SOLVE):
+                result = JobFolder(folder).result()
+                if result and result.report.get("solve_key") == root.get(SOLVE):
                     return folder.resolve()
     return stated
 
 
-def needed_result(root: bpy.types.Object) -> Result:
-    if not (result := JobFolder(folder := folder_of(root)).result()):
+def require_result(root: bpy.types.Object) -> Result:
+    folder = folder_of(root)
+    result = JobFolder(folder).result()
+    if not result:
         raise Refusal(f"{folder} no longer holds the scan's job. If it has been moved, press Import Finished Job.")
     return result
 
@@ -59,12 +64,14 @@ def needed_result(root: bpy.types.Object) -> Result:
 def find_scan(scene: bpy.types.Scene, result: Result) -> bpy.types.Object | None:
     """The parent of the job's earlier import, even if the job has been moved since."""
     folders = {}
-    for root in (member for member in scene.objects if FOLDER in member):
-        with suppress(Refusal):
-            folders[root] = folder_of(root)
+    for obj in scene.objects:
+        if FOLDER in obj:
+            with suppress(Refusal):
+                folders[obj] = folder_of(obj)
     here = [root for root, folder in folders.items() if folder == result.job]
     lost = [root for root, folder in folders.items() if not folder.exists()]
-    return next(iter(here or [root for root in lost if root.get(SOLVE) == result.report.get("solve_key")]), None)
+    moved = [root for root in lost if root.get(SOLVE) == result.report.get("solve_key")]
+    return next(iter(here or moved), None)
 
 
 def verdict_of(root: bpy.types.Object) -> dict[str, Any]:

@@ -11,19 +11,19 @@ from plenoprop.jobfolder.outputs import Outputs
 from plenoprop.protocol.errors import Refusal
 from plenoprop.protocol.events import Caution, Event, Transcript
 
-from .installing import home
+from .installing import user_folder
 from .running import job
 from .scans import folder_of
 
 
-def tell(event: Event) -> None:
+def report_event(event: Event) -> None:
     if isinstance(event, Caution):
         job.remarks.append(event)
     Transcript(print)(event)
 
 
 def open_outputs(inputs: Iterable[Path]) -> Outputs:
-    return Outputs(inputs, home() / "written", tell)
+    return Outputs(inputs, user_folder() / "written", report_event)
 
 
 def inputs_of(root: bpy.types.Object) -> list[Path]:

@@ -14,11 +14,11 @@ from plenoprop.protocol.notation import read_measure
 from plenoprop.protocol.settings import Settings
 
 from .paths import resolved
-from .properties import taken
+from .properties import settings_from
 from .scans import FOLDER, SETTINGS, folder_of
 
-BY_EXPORT = ("size", "size_of", "lods", "collision")
-BY_JOB = ("triangles", "texture", "delight", "region", "keep", "floor")
+EXPORT_SETTINGS = ("size", "size_of", "lods", "collision")  # an export applies these by itself
+JOB_SETTINGS = ("triangles", "texture", "delight", "region", "keep", "floor")  # these need the job to run again
 
 
 def made_with(root: bpy.types.Object) -> dict[str, Any] | None:
@@ -33,40 +33,48 @@ def panel_is_for(scene: bpy.types.Scene, root: bpy.types.Object) -> bool:
     panel = scene.plenoprop
     if not panel.capture.strip():
         return True
-    out = panel.folders()[1]
-    return bool(
-        out == resolved(root[FOLDER]) or out == folder_of(root)
-    )  # the first reads no file, and panels redraw often
+    out = panel.job_folder()
+    if out == resolved(root[FOLDER]):  # this reads no file, and panels redraw often
+        return True
+    return bool(out == folder_of(root))
 
 
-def asked_in_panel(scene: bpy.types.Scene, root: bpy.types.Object) -> dict[str, Any]:
+def requested_in_panel(scene: bpy.types.Scene, root: bpy.types.Object) -> dict[str, Any]:
     """Nothing, if it is set to another job. With no capture, it asks only for what has been touched."""
     panel = scene.plenoprop
     if not panel_is_for(scene, root):
         return {}
+    names = EXPORT_SETTINGS + JOB_SETTINGS
     if panel.capture.strip():
-        return {name: getattr(panel.request()[2], name) for name in BY_EXPORT + BY_JOB}
-    return {name: getattr(taken(Settings, panel), name) for name in BY_EXPORT + BY_JOB if panel.is_property_set(name)}
+        _, _, settings = panel.request()
+        return {name: getattr(settings, name) for name in names}
+    return {name: getattr(settings_from(Settings, panel), name) for name in names if panel.is_property_set(name)}
 
 
-def changes(asked: dict[str, Any], made: dict[str, Any]) -> set[str]:
-    return {name for name in asked if not is_same(asked[name], made[name])}
+def changed_names(requested: dict[str, Any], made: dict[str, Any]) -> set[str]:
+    return {name for name in requested if not is_same(requested[name], made[name])}
 
 
-def needs_job(asked: dict[str, Any], made: dict[str, Any]) -> bool:
+def needs_job(requested: dict[str, Any], made: dict[str, Any]) -> bool:
     """A length between two points is measured in the job's frame, or its photos."""
-    between_points = bool(read_measure((made | asked)["size_of"]).ends)
-    return not changes(asked, made).isdisjoint(BY_JOB + ("size", "size_of") * between_points)
+    job_settings = set(JOB_SETTINGS)
+    if read_measure((made | requested)["size_of"]).ends:
+        job_settings |= {"size", "size_of"}
+    return not changed_names(requested, made).isdisjoint(job_settings)
 
 
-def rerun_of(result: Result, asked: dict[str, Any]) -> tuple[Path, Settings]:
+def rerun_request(result: Result, requested: dict[str, Any]) -> tuple[Path, Settings]:
     """The capture and the settings that change a finished job no further than is asked."""
-    settings, written = result.settings(), bpy.context.scene.plenoprop.capture
+    settings = result.settings()
+    panel = bpy.context.scene.plenoprop
     if Path(settings.retopology).is_relative_to(Path(bpy.app.tempdir).resolve()):  # Bake onto Selected's
         settings = replace(settings, retopology="")
     try:
         capture = result.origin.needed_capture(result.job, "Choose their new place as the Capture.")
     except Refusal:
-        if not written.strip() or not result.origin.is_at(capture := bpy.context.scene.plenoprop.folders()[0]):
+        if not panel.capture.strip():
             raise
-    return capture, replace(settings, **asked)
+        capture = panel.capture_path()
+        if not result.origin.is_at(capture):
+            raise
+    return capture, replace(settings, **requested)

@@ -4,17 +4,19 @@ import textwrap
 
 import bpy
 
-LETTER_WIDTH, MARGINS = 6.3, 75  # pixels, at a scale of 1
+CHARACTER_WIDTH = 6.3  # pixels, at a scale of 1
+MARGINS = 75  # likewise
 
 
 def paragraph(
     layout: bpy.types.UILayout, context: bpy.types.Context, text: str, icon: str, alert: bool = False
 ) -> None:
     """Labels do not wrap by themselves."""
-    letters = (context.region.width / context.preferences.system.ui_scale - MARGINS) / LETTER_WIDTH
+    characters = (context.region.width / context.preferences.system.ui_scale - MARGINS) / CHARACTER_WIDTH
     column = layout.column(align=True)
-    column.alert, column.scale_y = alert, 0.8
-    for number, line in enumerate(textwrap.wrap(text, max(12, int(letters)))):
+    column.alert = alert
+    column.scale_y = 0.8
+    for number, line in enumerate(textwrap.wrap(text, max(12, int(characters)))):
         column.label(text=line, icon="BLANK1" if number else icon, translate=False)
 
 

@@ -11,30 +11,43 @@ from plenoprop.jobfolder import files
 
 from ..paths import forget_source
 
-SIZE, ASPECT, LABEL = "plenoprop_size", "plenoprop_pixel_aspect", "plenoprop_label"
+SIZE = "plenoprop_size"
+ASPECT = "plenoprop_pixel_aspect"
+LABEL = "plenoprop_label"
 
 
 def make_camera(frame: dict[str, Any], photo: Path) -> bpy.types.Object:
-    width, height, fx, fy = frame["w"], frame["h"], frame["fl_x"], frame["fl_y"]
-    lens = bpy.data.cameras.new(frame["label"])
-    lens.sensor_fit, lens.lens = "HORIZONTAL", fx * lens.sensor_width / width
-    lens.shift_x, lens.shift_y = (width / 2 - frame["cx"]) / width, (frame["cy"] - height / 2) / width * fx / fy
-    lens[SIZE], lens[ASPECT] = (width, height), (max(1.0, fy / fx), max(1.0, fx / fy))
-    camera = bpy.data.objects.new(frame["label"], lens)
+    """From a frame of transforms.json."""
+    width, height = frame["w"], frame["h"]
+    fx, fy = frame["fl_x"], frame["fl_y"]
+    data = bpy.data.cameras.new(frame["label"])
+    data.sensor_fit = "HORIZONTAL"
+    data.lens = fx * data.sensor_width / width
+    data.shift_x = (width / 2 - frame["cx"]) / width
+    data.shift_y = (frame["cy"] - height / 2) / width * fx / fy
+    data[SIZE] = (width, height)
+    data[ASPECT] = (max(1.0, fy / fx), max(1.0, fx / fy))
+    camera = bpy.data.objects.new(frame["label"], data)
     camera.matrix_world = Matrix(frame["transform_matrix"])
     distance = camera.location.length
-    lens.display_size, lens.clip_start, lens.clip_end = 0.07 * distance, 0.01 * distance, 1000 * distance
+    data.display_size = 0.07 * distance
+    data.clip_start = 0.01 * distance
+    data.clip_end = 1000 * distance
     camera[LABEL] = frame["label"]
     if photo.is_file():
-        background, lens.show_background_images = lens.background_images.new(), True
-        background.image, background.frame_method, background.alpha = bpy.data.images.load(str(photo)), "STRETCH", 0.7
+        background = data.background_images.new()
+        data.show_background_images = True
+        background.image = bpy.data.images.load(str(photo))
+        background.frame_method = "STRETCH"
+        background.alpha = 0.7
         background.image.pack()  # a later run replaces the file
         forget_source(background.image)
     return camera
 
 
 def import_cameras(folder: Path) -> list[bpy.types.Object]:
-    frames, photos = json.loads((folder / files.CAMERAS).read_bytes())["frames"], folder / files.EXTRAS / "undistorted"
+    frames = json.loads((folder / files.CAMERAS).read_bytes())["frames"]
+    photos = folder / files.EXTRAS / "undistorted"
     return [make_camera(frame, photos / f"{Path(frame['label']).name}.jpg") for frame in frames]
 
 

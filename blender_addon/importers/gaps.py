@@ -6,28 +6,34 @@ from typing import Any
 import bpy
 from mathutils import Vector
 
-SEGMENTS, RED = 24, (1.0, 0.05, 0.03, 1.0)
+SEGMENTS = 24
+RED = (1.0, 0.05, 0.03, 1.0)
 
 
-def draw_gaps(cameras: list[bpy.types.Object], coverage: dict[str, Any]) -> list[bpy.types.Object]:
+def make_arc(first: Vector, last: Vector) -> bpy.types.Object:
+    """Anticlockwise round the Z axis, with its radius and height interpolated between the two ends."""
+    start = math.atan2(first.y, first.x)
+    sweep = (math.atan2(last.y, last.x) - start) % math.tau
+    curve = bpy.data.curves.new("gap", "CURVE")
+    spline = curve.splines.new("POLY")
+    curve.dimensions = "3D"
+    curve.bevel_depth = 0.008 * first.length
+    spline.points.add(SEGMENTS)
+    for step, point in enumerate(spline.points):
+        radius, height = Vector((first.xy.length, first.z)).lerp((last.xy.length, last.z), step / SEGMENTS)
+        azimuth = start + sweep * step / SEGMENTS
+        point.co = radius * math.cos(azimuth), radius * math.sin(azimuth), height, 1
+    curve.materials.append(bpy.data.materials.new("Plenoprop gap"))
+    curve.materials[0].diffuse_color = RED
+    return bpy.data.objects.new("gap", curve)
+
+
+def make_gap_arcs(cameras: list[bpy.types.Object], coverage: dict[str, Any]) -> list[bpy.types.Object]:
     """Each runs between the two cameras at its ends. The bearings are in the cameras' order."""
-    bearings, arcs = [bearing for bearing, _ in coverage.get("bearings", {}).values()], []
-    for gap in coverage.get("orbit_gaps", []):
-        first, last = (
-            cameras[min(range(len(cameras)), key=lambda n: abs((bearings[n] - end + 180) % 360 - 180))].location
-            for end in gap
-        )
-        start = math.atan2(first.y, first.x)
-        sweep, curve = (math.atan2(last.y, last.x) - start) % math.tau, bpy.data.curves.new("gap", "CURVE")
-        curve.dimensions, curve.bevel_depth, line = "3D", 0.008 * first.length, curve.splines.new("POLY")
-        line.points.add(SEGMENTS)
-        for step, point in enumerate(line.points):
-            (radius, height), turn = (
-                Vector((first.xy.length, first.z)).lerp((last.xy.length, last.z), step / SEGMENTS),
-                start + sweep * step / SEGMENTS,
-            )
-            point.co = radius * math.cos(turn), radius * math.sin(turn), height, 1
-        curve.materials.append(bpy.data.materials.new("Plenoprop gap"))
-        curve.materials[0].diffuse_color = RED
-        arcs.append(bpy.data.objects.new("gap", curve))
-    return arcs
+    bearings = [bearing for bearing, _ in coverage.get("bearings", {}).values()]
+
+    def nearest_location(bearing: float) -> Vector:
+        nearest = min(range(len(cameras)), key=lambda index: abs((bearings[index] - bearing + 180) % 360 - 180))
+        return cameras[nearest].location
+
+    return [make_arc(nearest_location(start), nearest_location(end)) for start, end in coverage.get("orbit_gaps", [])]

@@ -1,5 +1,6 @@
 """PLY files: the full surface, and clouds as vertices that geometry nodes turn into coloured points."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import bpy
@@ -11,33 +12,37 @@ def point_material(attribute: str) -> bpy.types.Material:
     material = bpy.data.materials.new("Plenoprop points")
     material.use_nodes = True
     tree = material.node_tree
-    colour, glow = tree.nodes.new("ShaderNodeAttribute"), tree.nodes.new("ShaderNodeEmission")
-    colour.attribute_name, colour.location = attribute, (-200, 0)
+    colour = tree.nodes.new("ShaderNodeAttribute")
+    emission = tree.nodes.new("ShaderNodeEmission")
+    colour.attribute_name = attribute
+    colour.location = (-200, 0)
     tree.nodes.remove(next(node for node in tree.nodes if node.type == "BSDF_PRINCIPLED"))
-    tree.links.new(colour.outputs["Color"], glow.inputs[0])
-    tree.links.new(glow.outputs[0], tree.get_output_node("ALL").inputs[0])
+    tree.links.new(colour.outputs["Color"], emission.inputs[0])
+    tree.links.new(emission.outputs[0], tree.get_output_node("ALL").inputs[0])
     return material
 
 
 def point_nodes(radius: float, material: bpy.types.Material) -> bpy.types.NodeTree:
     tree = bpy.data.node_groups.new("Plenoprop points", "GeometryNodeTree")
-    for side in ("INPUT", "OUTPUT"):
-        tree.interface.new_socket("Geometry", in_out=side, socket_type="NodeSocketGeometry")
+    for direction in ("INPUT", "OUTPUT"):
+        tree.interface.new_socket("Geometry", in_out=direction, socket_type="NodeSocketGeometry")
     kinds = ("NodeGroupInput", "GeometryNodeMeshToPoints", "GeometryNodeSetMaterial", "NodeGroupOutput")
     chain = [tree.nodes.new(kind) for kind in kinds]
-    chain[1].inputs["Radius"].default_value, chain[2].inputs["Material"].default_value = radius, material
-    for place, node in enumerate(chain[1:]):
-        node.location.x = 200 * (place + 1)
-        tree.links.new(chain[place].outputs[0], node.inputs[0])
+    _, to_points, set_material, _ = chain
+    to_points.inputs["Radius"].default_value = radius
+    set_material.inputs["Material"].default_value = material
+    for column, (previous, node) in enumerate(pairwise(chain), 1):
+        node.location.x = 200 * column
+        tree.links.new(previous.outputs[0], node.inputs[0])
     return tree
 
 
 def import_ply(path: Path) -> bpy.types.Object:
     before = set(bpy.data.objects)
     bpy.ops.wm.ply_import(filepath=str(path), forward_axis="Y", up_axis="Z")
-    (member,) = set(bpy.data.objects) - before
-    member.data.shade_smooth()
-    return member
+    (obj,) = set(bpy.data.objects) - before
+    obj.data.shade_smooth()
+    return obj
 
 
 def import_points(path: Path, camera_distance: float) -> bpy.types.Object:

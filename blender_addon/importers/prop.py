@@ -11,9 +11,9 @@ def import_glb(path: Path) -> list[bpy.types.Object]:
     """Its meshes, by name."""
     before = set(bpy.data.objects)
     bpy.ops.import_scene.gltf(filepath=str(path), merge_vertices=True, loglevel=30)
-    arrived = set(bpy.data.objects) - before
-    meshes = sorted((member for member in arrived if member.type == "MESH"), key=lambda member: member.name)
-    bpy.data.batch_remove(arrived.difference(meshes))
+    imported = set(bpy.data.objects) - before
+    meshes = sorted((obj for obj in imported if obj.type == "MESH"), key=lambda obj: obj.name)
+    bpy.data.batch_remove(imported.difference(meshes))
     return meshes
 
 

@@ -22,12 +22,13 @@ class Action(bpy.types.Operator):
             if bpy.app.background or job.session:
                 self.report({"ERROR"}, explained(error))
             if not job.session:
-                job.ending, job.remarks = Refused(explained(error)), []
+                job.ending = Refused(explained(error))
+                job.remarks = []
             return {"CANCELLED"}
         return {"FINISHED"}
 
 
-class Choosing(Action):
+class FileAction(Action):
     """Asks for a file or a folder first."""
 
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
@@ -40,6 +41,8 @@ def launch(goal: str, source: Path, target: Path, settings: Checked, callback: C
         raise Refusal("A job is running already. Wait for it, or cancel it.")
     job.start(goal, source, target, settings, callback)
     if not bpy.app.background:
-        job.watch()
-    elif not isinstance(ending := job.wait(Transcript(print)), Done):  # timers never run headless
+        job.start_timer()
+        return
+    ending = job.wait(Transcript(print))  # timers never run headless
+    if not isinstance(ending, Done):
         raise Refusal(ending.text)

@@ -16,28 +16,31 @@ from ..importers import import_job, with_role
 from ..paths import resolved
 from ..properties import same_capture
 from ..running import job
-from ..scans import folder_of, needed_scan
+from ..scans import folder_of, require_scan
 from ..widgets import first_viewport
-from .base import Action, Choosing, launch
+from .base import Action, FileAction, launch
 
 GOALS = {
     "reconstruct": "Turn the capture into a textured prop, and import it with its cameras and clouds",
     "poses": "Only find the cameras, and show the verdict on the capture",
     "train": "Stop after the field, which can then be looked at",
 }
-PHOTOS = ".jpg;.jpeg;.png;.tif;.tiff;.webp;.heic;.heif;.avif;.dng;.cr2;.cr3;.nef;.arw;.raf;.orf;.rw2"
+PHOTO_SUFFIXES = ".jpg;.jpeg;.png;.tif;.tiff;.webp;.heic;.heif;.avif;.dng;.cr2;.cr3;.nef;.arw;.raf;.orf;.rw2"
 
 
 def with_backgrounds(settings: Settings) -> Settings:
+    """Asks also for the undistorted photos, which the cameras show as their background images."""
     return replace(settings, formats=",".join(sorted({*settings.extras, "undistorted"})))
 
 
 def show_job(folder: Path) -> None:
     """A scan that is new to the scene is brought into view, with its texture showing."""
     before = bpy.context.scene.plenoprop.root
-    if (root := import_job(folder)) != before and (space := first_viewport()):
-        reach = max(camera.location.length for camera in with_role(root, "camera"))
-        space.region_3d.view_location, space.region_3d.view_distance = (0, 0, reach / 6), 2.2 * reach
+    root = import_job(folder)
+    if root != before and (space := first_viewport()):
+        orbit_radius = max(camera.location.length for camera in with_role(root, "camera"))
+        space.region_3d.view_location = (0, 0, orbit_radius / 6)
+        space.region_3d.view_distance = 2.2 * orbit_radius
         if space.shading.color_type == "MATERIAL":  # Blender's default, which draws it grey
             space.shading.color_type = "TEXTURE"
 
@@ -45,26 +48,32 @@ def show_job(folder: Path) -> None:
 def run_goal(scene: bpy.types.Scene, goal: str) -> None:
     capture, out, settings = scene.plenoprop.request()
 
-    def bring_in(done: Done) -> None:
-        show_job(next(out / name for name in done.files if Path(name).name == files.REPORT).parent)
-        bpy.context.scene.plenoprop.interrupted, job.remarks = False, []  # the verdict has them now
+    def on_done(done: Done) -> None:
+        report = next(out / name for name in done.files if Path(name).name == files.REPORT)
+        show_job(report.parent)
+        bpy.context.scene.plenoprop.interrupted = False
+        job.remarks = []  # the verdict has them now
 
     scene.plenoprop.interrupted = True
-    launch(goal, capture, out, with_backgrounds(settings), bring_in)
+    launch(goal, capture, out, with_backgrounds(settings), on_done)
 
 
-def adopt(scene: bpy.types.Scene, folder: Path) -> None:
+def fill_panel_from_job(scene: bpy.types.Scene, folder: Path) -> None:
     """Fill in the panel as for a finished job, so that running it again changes only what is then changed."""
-    result, own = open_result(folder), scene.plenoprop
+    result = open_result(folder)
+    panel = scene.plenoprop
     with same_capture():
-        own.capture, own.out = str(result.capture()), str(result.job)
-    own.region_box, own.interrupted = None, False
+        panel.capture = str(result.capture())
+        panel.out = str(result.job)
+    panel.region_box = None
+    panel.interrupted = False
     for name, value in asdict(result.settings()).items():
-        setattr(own, name, value)
+        setattr(panel, name, value)
 
 
 class Reconstruct(Action):
-    bl_idname, bl_label = "plenoprop.reconstruct", "Reconstruct"
+    bl_idname = "plenoprop.reconstruct"
+    bl_label = "Reconstruct"
     bl_description = GOALS["reconstruct"]
 
     goal: bpy.props.EnumProperty(
@@ -83,7 +92,8 @@ class Reconstruct(Action):
 
 
 class Cancel(Action):
-    bl_idname, bl_label = "plenoprop.cancel", "Cancel"
+    bl_idname = "plenoprop.cancel"
+    bl_label = "Cancel"
     bl_description = "Stop the job. Running it again resumes it"
 
     def act(self, context: bpy.types.Context) -> None:
@@ -92,7 +102,8 @@ class Cancel(Action):
 
 
 class Enough(Action):
-    bl_idname, bl_label = "plenoprop.enough", "Good Enough"
+    bl_idname = "plenoprop.enough"
+    bl_label = "Good Enough"
     bl_description = "Stop training, and go on to the mesh"
 
     def act(self, context: bpy.types.Context) -> None:
@@ -100,20 +111,23 @@ class Enough(Action):
             job.session.enough()
 
 
-class ImportJob(Choosing):
-    bl_idname, bl_label = "plenoprop.import_job", "Import Finished Job"
+class ImportJob(FileAction):
+    bl_idname = "plenoprop.import_job"
+    bl_label = "Import Finished Job"
     bl_description = "Import the cameras, clouds and prop from a job's output folder, and take up its settings"
     bl_options: ClassVar = {"UNDO"}
 
     directory: bpy.props.StringProperty(name="Folder", description="The job's output folder", subtype="DIR_PATH")
 
     def act(self, context: bpy.types.Context) -> None:
-        show_job(folder := resolved(self.directory))
-        adopt(context.scene, folder)
+        folder = resolved(self.directory)
+        show_job(folder)
+        fill_panel_from_job(context.scene, folder)
 
 
 class Drop(Action):
-    bl_idname, bl_label = "plenoprop.drop", "Use as Plenoprop Capture"
+    bl_idname = "plenoprop.drop"
+    bl_label = "Use as Plenoprop Capture"
     bl_description = "Make this video, or the folder of these photos, the capture"
     bl_options: ClassVar = {"UNDO", "INTERNAL"}
 
@@ -134,8 +148,10 @@ class Drop(Action):
 
 
 class DropHandler(bpy.types.FileHandler):
-    bl_idname, bl_label, bl_import_operator = "PLENOPROP_FH_capture", "Plenoprop capture", Drop.bl_idname
-    bl_file_extensions = ";".join([PHOTOS, *files.VIDEO_SUFFIXES])
+    bl_idname = "PLENOPROP_FH_capture"
+    bl_label = "Plenoprop capture"
+    bl_import_operator = Drop.bl_idname
+    bl_file_extensions = ";".join([PHOTO_SUFFIXES, *files.VIDEO_SUFFIXES])
 
     @classmethod
     def poll_drop(cls, context: bpy.types.Context) -> bool:
@@ -143,13 +159,15 @@ class DropHandler(bpy.types.FileHandler):
 
 
 class OpenReport(Action):
-    bl_idname, bl_label = "plenoprop.open_report", "Open Report"
+    bl_idname = "plenoprop.open_report"
+    bl_label = "Open Report"
     bl_description = "Show the job's report in a web browser"
 
     def act(self, context: bpy.types.Context) -> None:
-        folder = job.out or folder_of(needed_scan(context))
+        folder = job.out or folder_of(require_scan(context))
         newest_first = [result.path / files.PAGE for result in reversed(JobFolder(folder).results().values())]
         pages = folder / files.REFUSAL, *newest_first, folder / files.PAGE
-        if not (page := next(filter(Path.is_file, pages), None)):
+        page = next(filter(Path.is_file, pages), None)
+        if not page:
             raise Refusal(f"{folder} holds no report. Run its job again.")
         bpy.ops.wm.url_open(url=page.as_uri())

@@ -8,54 +8,56 @@ from mathutils import Vector
 from plenoprop.protocol.errors import Refusal
 
 from ..importers import with_role
-from ..placing import placement
-from ..scans import needed_result, needed_scan
+from ..placing import placement_settings
+from ..scans import require_result, require_scan
 from .base import Action
 from .jobs import run_goal
 
-MARGIN = 1.1
+MARGIN = 1.1  # a new region box's size, over the prop's
 
 
 class AddRegion(Action):
-    bl_idname, bl_label = "plenoprop.add_region", "Add Region Box"
+    bl_idname = "plenoprop.add_region"
+    bl_label = "Add Region Box"
     bl_description = "Add a box round the prop. Move, turn and scale it to say what to keep, and reconstruct"
     bl_options: ClassVar = {"UNDO"}
 
     def act(self, context: bpy.types.Context) -> None:
-        root = needed_scan(context)
-        props, box = with_role(root, "prop"), bpy.data.objects.new(f"{root.name} region", None)
-        reach = min((camera.location.length for camera in with_role(root, "camera")), default=2) / 3
-        low, high = (
-            (Vector(props[0].bound_box[corner]) for corner in (0, 6))
-            if props
-            else (Vector((-reach, -reach, 0)), Vector((reach, reach, 2 * reach)))
-        )
-        box.empty_display_type, box.parent, box.location, box.scale = (
-            "CUBE",
-            root,
-            (low + high) / 2,
-            (high - low) * MARGIN / 2,
-        )
+        root = require_scan(context)
+        props = with_role(root, "prop")
+        box = bpy.data.objects.new(f"{root.name} region", None)
+        if props:
+            corners = props[0].bound_box
+            low, high = Vector(corners[0]), Vector(corners[6])
+        else:
+            half = min((camera.location.length for camera in with_role(root, "camera")), default=2) / 3
+            low, high = Vector((-half, -half, 0)), Vector((half, half, 2 * half))
+        box.empty_display_type = "CUBE"
+        box.parent = root
+        box.location = (low + high) / 2
+        box.scale = (high - low) * MARGIN / 2
         root.users_collection[0].objects.link(box)
-        for member in context.selected_objects:
-            member.select_set(False)
+        for obj in context.selected_objects:
+            obj.select_set(False)
         box.select_set(True)
         context.view_layer.objects.active = context.scene.plenoprop.region_box = box
 
 
 class ApplyPlacement(Action):
-    bl_idname, bl_label = "plenoprop.apply_placement", "Apply Placement"
+    bl_idname = "plenoprop.apply_placement"
+    bl_label = "Apply Placement"
     bl_description = (
         "First move, turn and scale the scan's parent until the prop stands right, at its real size. "
         "This then gives every file of the job that up, floor and size"
     )
 
     def act(self, context: bpy.types.Context) -> None:
-        root, own = needed_scan(context), context.scene.plenoprop
-        result = needed_result(root)
-        if own.folders()[1] != result.job:
+        root = require_scan(context)
+        panel = context.scene.plenoprop
+        result = require_result(root)
+        if panel.job_folder() != result.job:
             raise Refusal(f"The panel is set to another job than {root.name}'s. Import its folder first.")
         context.view_layer.update()
-        for name, value in placement(root).items():
-            setattr(own, name, value)
+        for name, value in placement_settings(root).items():
+            setattr(panel, name, value)
         run_goal(context.scene, result.goal)

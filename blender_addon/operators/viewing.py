@@ -18,17 +18,19 @@ from ..importers import ledger, with_role
 from ..importers.cameras import is_photo_camera, look_through, make_camera
 from ..paths import resolved
 from ..running import Callback
-from ..scans import needed_result, needed_scan
+from ..scans import require_result, require_scan
 from ..widgets import first_viewport
-from .base import Action, Choosing, launch
+from .base import Action, FileAction, launch
 
-VIEW_PIXELS, VIEW_ROLE = 900, "field view"
+VIEW_PIXELS = 900  # at most, along the longer side
+VIEW_ROLE = "field view"
 
 
-def enter_camera_view(own: bpy.types.Object | None = None) -> None:
-    """The scene's camera, or one of the viewport's `own`, which leaves the scene's renders alone."""
+def enter_camera_view(local_camera: bpy.types.Object | None = None) -> None:
+    """The scene's camera, or the viewport's local one, which leaves the scene's renders alone."""
     if space := first_viewport():
-        space.use_local_camera, space.camera = bool(own), own or bpy.context.scene.camera
+        space.use_local_camera = bool(local_camera)
+        space.camera = local_camera or bpy.context.scene.camera
         space.region_3d.view_perspective = "CAMERA"
 
 
@@ -36,7 +38,7 @@ def frame_of(projection: Matrix, scan_from_camera: Matrix, width: int, height: i
     """A camera as transforms.json has it, from OpenGL's matrix."""
     if projection[3][3]:
         raise Refusal("The field is rendered in perspective alone. Switch the view or the camera to it.")
-    place, turn, _ = scan_from_camera.decompose()
+    location, rotation, _ = scan_from_camera.decompose()
     return {
         "w": width,
         "h": height,
@@ -44,72 +46,78 @@ def frame_of(projection: Matrix, scan_from_camera: Matrix, width: int, height: i
         "fl_y": projection[1][1] * height / 2,
         "cx": (1 - projection[0][2]) * width / 2,
         "cy": (1 + projection[1][2]) * height / 2,
-        "transform_matrix": [list(row) for row in Matrix.LocRotScale(place, turn, None)],
+        "transform_matrix": [list(row) for row in Matrix.LocRotScale(location, rotation, None)],
     }
 
 
 def render_field(root: bpy.types.Object, frames: list[dict[str, Any]], target: Path, callback: Callback) -> None:
     """The newest field of the scan's job."""
-    result = needed_result(root)
+    result = require_result(root)
     folder = JobFolder(result.job).results().get(files.NEWER["train"], result).path
-    (views := Path(tempfile.mkdtemp(dir=bpy.app.tempdir), "views.json")).write_text(json.dumps({"frames": frames}))
-    launch(
-        "render", folder, target, RenderSettings(views=str(views), device=bpy.context.scene.plenoprop.device), callback
-    )
+    views = Path(tempfile.mkdtemp(dir=bpy.app.tempdir), "views.json")
+    views.write_text(json.dumps({"frames": frames}))
+    settings = RenderSettings(views=str(views), device=bpy.context.scene.plenoprop.device)
+    launch("render", folder, target, settings, callback)
 
 
 class LookThrough(Action):
-    bl_idname, bl_label = "plenoprop.look_through", "Look Through Photo"
+    bl_idname = "plenoprop.look_through"
+    bl_label = "Look Through Photo"
     bl_description = "Look through the selected photo's camera, or the one before or after, at its resolution"
     bl_options: ClassVar = {"UNDO"}
 
     step: bpy.props.IntProperty(name="Step", description="How many photos to go on by", options={"SKIP_SAVE"})
 
     def act(self, context: bpy.types.Context) -> None:
-        cameras, scene = with_role(needed_scan(context), "camera"), context.scene
+        cameras = with_role(require_scan(context), "camera")
+        scene = context.scene
         start = context.active_object if is_photo_camera(context.active_object) and not self.step else scene.camera
         if cameras:
-            look_through(scene, cameras[((cameras.index(start) if start in cameras else 0) + self.step) % len(cameras)])
+            index = cameras.index(start) if start in cameras else 0
+            look_through(scene, cameras[(index + self.step) % len(cameras)])
             enter_camera_view()
 
 
 class ViewField(Action):
-    bl_idname, bl_label = "plenoprop.view_field", "View Field"
+    bl_idname = "plenoprop.view_field"
+    bl_label = "View Field"
     bl_description = "Render the trained field from this view, and show it through a camera there"
 
     def act(self, context: bpy.types.Context) -> None:
-        root, region = needed_scan(context), next(own for own in context.area.regions if own.type == "WINDOW")
-        view, shrink, name = (
-            context.space_data.region_3d,
-            min(1, VIEW_PIXELS / max(region.width, region.height)),
-            root.name,
-        )
+        root = require_scan(context)
+        region = next(region for region in context.area.regions if region.type == "WINDOW")
+        view = context.space_data.region_3d
+        shrink = min(1, VIEW_PIXELS / max(region.width, region.height))
+        name = root.name
         scan_from_view = root.matrix_world.inverted_safe() @ view.view_matrix.inverted()
-        frame = frame_of(
-            view.window_matrix, scan_from_view, round(region.width * shrink), round(region.height * shrink)
-        )
+        width, height = round(region.width * shrink), round(region.height * shrink)
+        frame = frame_of(view.window_matrix, scan_from_view, width, height)
         target = Path(tempfile.mkdtemp(dir=bpy.app.tempdir))
 
         def show(done: Done) -> None:
-            if not (scan := bpy.data.objects.get(name)):
+            scan = bpy.data.objects.get(name)
+            if not scan:
                 raise Refusal(f"{name} has left the scene.")
             ledger.remove(set(with_role(scan, VIEW_ROLE)) & ledger.untouched(scan))
             camera = make_camera(frame | {"label": f"{name} field"}, target.parent / done.files[0])
-            camera.parent, camera[ledger.ROLE], background = scan, VIEW_ROLE, camera.data.background_images[0]
-            background.alpha, background.display_depth = 1, "FRONT"
+            camera.parent = scan
+            camera[ledger.ROLE] = VIEW_ROLE
+            background = camera.data.background_images[0]
+            background.alpha = 1
+            background.display_depth = "FRONT"
             scan.users_collection[0].objects.link(camera)
             render = bpy.context.scene.render  # its shape is the camera frame's, whose width the picture must fill
-            background.frame_method = (
-                "FIT" if frame["w"] / frame["h"] > render.resolution_x / render.resolution_y else "CROP"
-            )
+            is_wider = width / height > render.resolution_x / render.resolution_y
+            background.frame_method = "FIT" if is_wider else "CROP"
             ledger.stamp([camera])
             enter_camera_view(camera)
 
         render_field(root, [frame], target, show)
 
 
-class RenderField(Choosing):
-    bl_idname, bl_label = "plenoprop.render_field", "Render Field Animation"
+class RenderField(FileAction):
+    bl_idname = "plenoprop.render_field"
+    bl_label = "Render Field Animation"
     bl_description = "Render the trained field along the scene camera's animation, as an .mp4 or a folder of pictures"
 
     filepath: bpy.props.StringProperty(
@@ -117,23 +125,25 @@ class RenderField(Choosing):
     )
 
     def act(self, context: bpy.types.Context) -> None:
-        root, scene, frames = needed_scan(context), context.scene, []
+        root = require_scan(context)
+        scene = context.scene
         if not scene.camera:
             raise Refusal("The scene has no camera. Add one, and animate it.")
-        render, now = scene.render, scene.frame_current
-        width, height = (
-            max(2, side * render.resolution_percentage // 100) for side in (render.resolution_x, render.resolution_y)
-        )
+        render = scene.render
+        width = max(2, render.resolution_x * render.resolution_percentage // 100)
+        height = max(2, render.resolution_y * render.resolution_percentage // 100)
+        current_frame = scene.frame_current
+        frames = []
         try:
             for number in range(scene.frame_start, scene.frame_end + 1, scene.frame_step):
                 scene.frame_set(number)
-                camera = scene.camera.evaluated_get(graph := context.evaluated_depsgraph_get())
+                depsgraph = context.evaluated_depsgraph_get()
+                camera = scene.camera.evaluated_get(depsgraph)
                 projection = camera.calc_matrix_camera(
-                    graph, x=width, y=height, scale_x=render.pixel_aspect_x, scale_y=render.pixel_aspect_y
+                    depsgraph, x=width, y=height, scale_x=render.pixel_aspect_x, scale_y=render.pixel_aspect_y
                 )
-                frames.append(
-                    frame_of(projection, root.matrix_world.inverted_safe() @ camera.matrix_world, width, height)
-                )
+                scan_from_camera = root.matrix_world.inverted_safe() @ camera.matrix_world
+                frames.append(frame_of(projection, scan_from_camera, width, height))
         finally:
-            scene.frame_set(now)
+            scene.frame_set(current_frame)
         render_field(root, frames, resolved(self.filepath), lambda done: None)

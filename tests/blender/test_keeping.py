@@ -14,7 +14,7 @@ from programs import contents, leaks, pretend_card
 
 
 def assert_exports_follow(blender, job, scratch):
-    found = blender.script("keeping.py", "following", job, scratch)
+    found = blender.script("keeping.py", "export_follows_panel", job, scratch)
     levels = [found["set"].pop(f"SM_tiny_LOD{level}") for level in range(3)]
     assert [level["triangles"] for level in levels] == pytest.approx([1000, 500, 250], abs=5)
     assert max(levels[0]["sides"]) == pytest.approx(0.3, rel=1e-4)
@@ -30,7 +30,7 @@ def assert_exports_follow(blender, job, scratch):
 
 def assert_nothing_leaks(blender, capture, tmp_path):
     scratch = tmp_path / "home" / "project"
-    found = blender.script("keeping.py", "sharing", shutil.copytree(capture, scratch / "tiny"), scratch)
+    found = blender.script("keeping.py", "save_and_move", shutil.copytree(capture, scratch / "tiny"), scratch)
     assert found == {"props": 1, "scans": 1}
     assert json.loads((tmp_path / "moved" / "tiny_plenoprop" / "report.json").read_text())["stages"]["asset"]["reused"]
     assert leaks(tmp_path / "moved", tmp_path) == []
@@ -49,14 +49,14 @@ def test_the_command_exports_a_finished_job_as_it_is_asked_to(module, tiny_copy,
 
 
 def test_a_name_is_not_taken_for_one_of_godots_hints(module, tiny_job, tmp_path):
-    assert module.script("keeping.py", "naming", tiny_job, tmp_path) == [
+    assert module.script("keeping.py", "godot_names", tiny_job, tmp_path) == [
         "wagon_wheel_prop",
         "wagon_wheel_prop-convcolonly",
     ]
 
 
 def test_the_add_on_writes_over_no_input_and_no_result(module, tiny_copy, tmp_path):
-    over_prop, into_capture, frames = module.script("keeping.py", "guarded", tiny_copy, tmp_path)
+    over_prop, into_capture, frames = module.script("keeping.py", "guarded_targets", tiny_copy, tmp_path)
     assert "belongs to the job" in over_prop
     assert "within the capture" in into_capture
     assert "within the capture" in frames
@@ -69,7 +69,8 @@ def test_a_project_holds_no_whole_path_and_works_when_it_is_moved(module, tiny_s
 
 
 def test_cameras_only_leaves_the_prop_in_the_scene(module, tiny_set, tiny_copy, tmp_path):
-    (shutil.copytree(tiny_set, tmp_path / "set") / "train" / "r_0.png").unlink()
+    capture = shutil.copytree(tiny_set, tmp_path / "set")
+    (capture / "train" / "r_0.png").unlink()
     assert module.script("keeping.py", "cameras_only", tiny_copy, tmp_path) == {"same": True, "lost": 1}
 
 
@@ -80,8 +81,9 @@ def change_report(job, change):
 
 
 def test_a_caution_is_shown_whatever_its_words(module, tiny_set, tiny_copy, tmp_path):
-    (shutil.copytree(tiny_set, tmp_path / "set") / "train" / "r_0.png").write_text("no picture")
-    plenoprop.solve_poses(tmp_path / "set", tmp_path / "out")
+    capture = shutil.copytree(tiny_set, tmp_path / "set")
+    (capture / "train" / "r_0.png").write_text("no picture")
+    plenoprop.solve_poses(capture, tmp_path / "out")
     near = "Something stands near the prop, and was left out."
 
     def add_caution(report):
@@ -96,17 +98,17 @@ def test_a_caution_is_shown_whatever_its_words(module, tiny_set, tiny_copy, tmp_
 
 def test_a_job_with_a_renamed_setting_is_baked_again(module, tiny_copy, tmp_path):
     change_report(tiny_copy, lambda report: report["settings"].update(remove_shading=report["settings"].pop("delight")))
-    assert module.script("keeping.py", "rebaking", tiny_copy, tmp_path) is None
+    assert module.script("keeping.py", "bake_again", tiny_copy, tmp_path) is None
 
 
 @pytest.mark.skipif(os.name == "nt", reason="it pretends to have a card")
 def test_set_up_downloads_no_cuda_for_an_old_driver(module, tmp_path):
-    old, new = (
-        module.script(
-            "keeping.py", "planning", tmp_path, tmp_path, PATH=pretend_card(tmp_path, "RTX 3060", driver, "8.6")
-        )
-        for driver in ("575.64", "580.95")
-    )
+    def offer_with(driver):
+        path = pretend_card(tmp_path, "RTX 3060", driver, "8.6")
+        return module.script("keeping.py", "set_up_offer", tmp_path, tmp_path, PATH=path)
+
+    old = offer_with("575.64")
+    new = offer_with("580.95")
     assert (old["build"], new["build"]) == ("cpu", "cuda")
     assert any("Update NVIDIA's driver" in label for label in old["labels"])
 

@@ -19,7 +19,8 @@ from programs import TINY
 
 def test_the_button_brings_in_cameras_cloud_and_prop(module, job, job_copy, photos):
     fields = {"capture": str(photos.folder), "out": str(job_copy), **job.settings}
-    found, name = module.script("press_reconstruct.py", json.dumps(fields)), photos.folder.name
+    found = module.script("press_reconstruct.py", json.dumps(fields))
+    name = photos.folder.name
     objects = found["objects"]
     assert {key for key, facts in objects.items() if facts["type"] == "CAMERA"} == {key[:2] for key in photos.cameras}
     assert {facts["parent"] for key, facts in objects.items() if key != name} == {name}
@@ -54,12 +55,12 @@ def test_bad_input_is_explained_in_the_panel(module, tmp_path, capture, backend,
 
 def test_a_backend_of_another_version_and_a_folder_that_cannot_be_written(module, tiny_set, tmp_path):
     code = "import plenoprop.protocol.messages as m, plenoprop.cli.main as c; m.VERSION += 1; c.main()"
-    (later := tmp_path / "later").write_text(f'#!/bin/sh\nexec "{sys.executable}" -c "{code}" "$@"\n')
+    later = tmp_path / "later"
+    later.write_text(f'#!/bin/sh\nexec "{sys.executable}" -c "{code}" "$@"\n')
     later.chmod(0o755)
     fields = json.dumps({"capture": str(tiny_set), "out": str(later / "out")})
-    assert (
-        "from the same release" in module.script("press_reconstruct.py", fields, PLENOPROP_BACKEND=str(later))["panel"]
-    )
+    found = module.script("press_reconstruct.py", fields, PLENOPROP_BACKEND=str(later))
+    assert "from the same release" in found["panel"]
     assert "cannot be written to" in module.script("press_reconstruct.py", fields)["panel"]
 
 
@@ -100,7 +101,8 @@ def test_the_command_goes_on_past_failures_and_imports_nothing_of_them(module, j
     assert "1 of 3 done" in done.stdout
     assert "broken could not be imported" in done.stderr
     assert (tmp_path / "a_out.blend").stat().st_size > 100_000
-    exported, source = trimesh.load_mesh(tmp_path / "a_out.glb"), trimesh.load_mesh(job.out / "prop.glb")
+    exported = trimesh.load_mesh(tmp_path / "a_out.glb")
+    source = trimesh.load_mesh(job.out / "prop.glb")
     assert len(exported.faces) == len(source.faces)
     np.testing.assert_allclose(exported.bounds, source.bounds, atol=1e-5)
 
@@ -111,6 +113,6 @@ def test_the_job_runs_in_other_releases(other_module, tiny_set, tiny_copy, tmp_p
         "press_reconstruct.py", json.dumps({"capture": str(tiny_set), "out": str(tiny_copy), **TINY})
     )
     assert found["objects"]["tiny prop"]["packed"] == [True] * 3
-    again = other_module.script("work.py", "again", tiny_copy, tmp_path)
+    again = other_module.script("work.py", "import_again", tiny_copy, tmp_path)
     assert (again["kept"], again["same"]) == (again["wanted"], True)
-    assert other_module.script("work.py", "exports", tiny_copy, tmp_path)["tidy"]
+    assert other_module.script("work.py", "export_for_engines", tiny_copy, tmp_path)["tidy"]

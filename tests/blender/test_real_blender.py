@@ -14,7 +14,8 @@ from programs import EXAMPLE, gone, until
 
 pytestmark = pytest.mark.slow
 SCREEN = (1500, 950)
-BUTTON, STEERING = 102, 158  # pixels below the top of the sidebar
+RECONSTRUCT_BUTTON = 102  # pixels below the top of the sidebar
+JOB_CONTROLS = 158  # likewise: Cancel, and Good Enough
 
 
 def test_the_headless_command_on_the_example(blender, tmp_path):
@@ -26,10 +27,8 @@ def test_the_headless_command_on_the_example(blender, tmp_path):
     assert trimesh.load_mesh(tmp_path / "a.glb").extents[1] == pytest.approx(1, abs=0.1)
     packed = "[bool(image.packed_file) for image in bpy.data.images if image.type == 'IMAGE']"
     count = f"import bpy; print('OBJECTS', len(bpy.data.objects), {packed})"
-    assert (
-        f"OBJECTS 49 {[True] * 47}"
-        in blender.call(blender.path, "-b", tmp_path / "a.blend", "--python-expr", count).stdout
-    )
+    done = blender.call(blender.path, "-b", tmp_path / "a.blend", "--python-expr", count)
+    assert f"OBJECTS 49 {[True] * 47}" in done.stdout
 
 
 def test_the_headless_command_refuses_with_status_2(blender, tmp_path):
@@ -39,18 +38,19 @@ def test_the_headless_command_refuses_with_status_2(blender, tmp_path):
 
 class Window:
     def __init__(self, blender, display, folder, fields):
-        self.folder, self.environment = folder, os.environ | blender.variables | {"DISPLAY": display}
+        self.folder = folder
+        self.environment = os.environ | blender.variables | {"DISPLAY": display}
         script = Path(__file__).with_name("scripts") / "click_through.py"
-        words = ["-p", "0", "0", *map(str, SCREEN), "--python", script]
+        arguments = ["-p", "0", "0", *map(str, SCREEN), "--python", script]
         with (folder / "log").open("w") as log:
-            command = [blender.path, *words, "--", folder, json.dumps(fields)]
+            command = [blender.path, *arguments, "--", folder, json.dumps(fields)]
             self.process = psutil.Popen(command, env=self.environment, stdout=log, stderr=log)
 
     def state(self):
         path = self.folder / "state.json"
         return json.loads(path.read_text()) if path.exists() else {}
 
-    def settle(self):
+    def wait_for_redraw(self):
         ticks = self.state()["ticks"]
         until(lambda: self.state()["ticks"] > ticks + 5)
 
@@ -58,13 +58,13 @@ class Window:
         x, top = self.state()["sidebar"]
         for action in (["mousemove", x + aside, SCREEN[1] - top + below], ["mousemove_relative", 2, 0], ["click", 1]):
             subprocess.run(["xdotool", *map(str, action)], env=self.environment, check=True)
-            self.settle()
+            self.wait_for_redraw()
 
-    def photograph(self, name):
-        self.settle()
+    def screenshot(self, name):
+        self.wait_for_redraw()
         subprocess.run(["xwd", "-root", "-out", self.folder / f"{name}.xwd"], env=self.environment, check=True)
 
-    def order(self, code):
+    def run_python(self, code):
         (self.folder / "order.partial").write_text(code)
         (self.folder / "order.partial").replace(self.folder / "order.py")
         until(lambda: not (self.folder / "order.py").exists())
@@ -84,40 +84,41 @@ def test_clicking_through_a_job(blender, display, job, photos, tmp_path):
     window = Window(blender, display, tmp_path, {"capture": str(tmp_path / "nowhere"), **job.settings})
     try:
         until(lambda: window.state().get("draws"))
-        window.click(BUTTON)
+        window.click(RECONSTRUCT_BUTTON)
         kind, text = until(lambda: window.state()["ending"])
         assert kind == "Refused"
         assert "nowhere does not exist" in text
 
         fields = "fields = bpy.context.scene.plenoprop; fields.capture, fields.out = {!r}, {!r}"
-        window.order(fields.format(str(photos.folder), str(tmp_path / "fresh")))
-        window.click(BUTTON)
+        window.run_python(fields.format(str(photos.folder), str(tmp_path / "fresh")))
+        window.click(RECONSTRUCT_BUTTON)
         until(lambda: window.state()["stage"] == "field")
-        draws, backend = window.state()["draws"], window.process.children(recursive=True)
+        draws = window.state()["draws"]
+        backend = window.process.children(recursive=True)
         until(lambda: window.state()["draws"] > draws + 3)  # the window lives while the job runs
         assert window.state()["running"]
-        window.click(STEERING, -60)
+        window.click(JOB_CONTROLS, -60)
         assert until(lambda: window.state()["ending"])[0] == "Cancelled"
         assert len(backend) >= 2
         until(lambda: gone(backend))
 
-        window.click(BUTTON)  # it resumes, and is now seen through to its end
+        window.click(RECONSTRUCT_BUTTON)  # it resumes, and is now seen through to its end
         until(lambda: window.state()["previewing"])
-        window.photograph("training")
-        window.click(STEERING, 50)
+        window.screenshot("training")
+        window.click(JOB_CONTROLS, 50)
         parts = ("dense cloud", "points", "prop", "surface")
         assert until(lambda: window.state()["objects"], 400) == [f"{photos.folder.name} {part}" for part in parts]
         assert "stopped early" in (tmp_path / "fresh" / "report.json").read_text()
-        window.photograph("done")
+        window.screenshot("done")
         assert window.state()["colouring"] == "TEXTURE"
-        window.order("bpy.ops.plenoprop.view_field()")
+        window.run_python("bpy.ops.plenoprop.view_field()")
         until(lambda: window.state()["camera"] == f"{photos.folder.name} field")
-        window.photograph("field")
-        window.order("bpy.ops.ed.undo(); bpy.ops.ed.undo()")
+        window.screenshot("field")
+        window.run_python("bpy.ops.ed.undo(); bpy.ops.ed.undo()")
         until(lambda: not window.state()["objects"])
 
-        window.order(fields.format(str(photos.folder), str(tmp_path / "other")))
-        window.click(BUTTON)
+        window.run_python(fields.format(str(photos.folder), str(tmp_path / "other")))
+        window.click(RECONSTRUCT_BUTTON)
         until(lambda: window.state()["stage"])
         backend = window.process.children(recursive=True)
     finally:

@@ -39,19 +39,21 @@ def release(request, tmp_path_factory):
     if archive.returncode:
         pytest.skip("this copy has no git history")
     folder = tmp_path_factory.mktemp("release")
+    tree = folder / "tree"
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as packed:
-        packed.extractall(tree := folder / "tree", filter="data")
+        packed.extractall(tree, filter="data")
     variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(tree / "backend"), str(tree / "kernels")])}
 
-    def python(*words):
-        done = subprocess.run([sys.executable, *map(str, words)], env=variables, capture_output=True, text=True)
+    def python(*arguments):
+        done = subprocess.run([sys.executable, *map(str, arguments)], env=variables, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    def command(*words):
-        return python("-c", "from plenoprop.cli.main import main; main()", *words)
+    def command(*arguments):
+        return python("-c", "from plenoprop.cli.main import main; main()", *arguments)
 
-    capture, job = request.getfixturevalue("tiny_set"), folder / "out"
+    capture = request.getfixturevalue("tiny_set")
+    job = folder / "out"
     command("reconstruct", capture, "-o", job, *options(TINY), "--formats=png,undistorted")
     assert json.loads((job / "job.json").read_text())["plenoprop_format"] == int(request.param.rpartition("-")[2])
     return SimpleNamespace(tree=tree, job=job, python=python, command=command)
@@ -67,7 +69,8 @@ def test_a_job_renders_and_scores_as_it_did_and_is_left_unchanged(release, old_j
     release.command("render", old_job, "-o", tmp_path / "then")
     plenoprop.render_views(old_job, tmp_path / "now")
     assert contents(tmp_path / "now") == contents(tmp_path / "then") != {}
-    (then,), (now,) = json.loads(release.command("evaluate", old_job, "--json")), plenoprop.evaluate(old_job)
+    (then,) = json.loads(release.command("evaluate", old_job, "--json"))
+    (now,) = plenoprop.evaluate(old_job)
     assert now["held_out"]["psnr"] == pytest.approx(then["held_out"]["psnr"])
     assert plenoprop.mesh_field(old_job, tmp_path / "a.ply").exists()
     assert contents(old_job) == before
@@ -95,13 +98,15 @@ def test_a_replaced_held_out_photo_is_noticed(release, tiny_set, tmp_path):
 
 def test_a_checkpoint_is_resumed(release, tiny_set, tmp_path):
     release.python("-c", INTERRUPTED, tiny_set, tmp_path)
-    plenoprop.train_field(tiny_set, tmp_path, Settings(quality="draft"), (heard := []).append)
-    assert any(isinstance(event, Note) and event.text.startswith("Resuming") for event in heard)
+    events = []
+    plenoprop.train_field(tiny_set, tmp_path, Settings(quality="draft"), events.append)
+    assert any(isinstance(event, Note) and event.text.startswith("Resuming") for event in events)
 
 
 def test_a_blend_is_opened_exported_placed_and_baked_again(release, module, old_job, tmp_path):
     old = copy.copy(module)
-    old.variables = module.variables | {"BLENDER_USER_RESOURCES": str(profile := tmp_path / "profile")}
+    profile = tmp_path / "profile"
+    old.variables = module.variables | {"BLENDER_USER_RESOURCES": str(profile)}
     python = (BLENDER / "python").read_text()
     builder = release.tree / "scripts" / "build_addon.py"
     old.zip = release.python(builder, "-o", profile, "--platform", build_addon.HERE, "--python", python).strip()

@@ -21,7 +21,7 @@ from servers import Served
 
 
 def test_running_again_replaces_all_but_what_the_artist_touched(module, tiny_job, tmp_path):
-    found = module.script("work.py", "again", tiny_job, tmp_path)
+    found = module.script("work.py", "import_again", tiny_job, tmp_path)
     assert found["kept"] == found["wanted"]
     assert found["out"] == ""  # another capture does not go into the imported job's folder
     assert (found["same"], found["props"], found["fresh"]) == (True, 1, True)
@@ -30,7 +30,7 @@ def test_running_again_replaces_all_but_what_the_artist_touched(module, tiny_job
 def test_dropped_photos_are_posed_with_their_verdict_and_gap(module, photos, tmp_path):
     capture = shutil.copytree(photos.folder, tmp_path / "half", ignore=shutil.ignore_patterns("2*", "3*"))
     (capture / "broken.jpg").touch()
-    found = module.script("work.py", "stages", capture, tmp_path)
+    found = module.script("work.py", "pose_dropped_photos", capture, tmp_path)
     assert "back was never photographed" in found["verdict"]["advice"][0]
     assert list(found["verdict"]["rejected_photos"]) == ["broken.jpg"]
     assert found["nearest"] < 0.3
@@ -38,7 +38,7 @@ def test_dropped_photos_are_posed_with_their_verdict_and_gap(module, photos, tmp
 
 
 def test_a_region_box_and_a_placement_reach_every_output(module, tiny_copy, tmp_path):
-    found = module.script("work.py", "placing", tiny_copy, tmp_path)
+    found = module.script("work.py", "region_and_placement", tiny_copy, tmp_path)
     assert found["cut"][1][2] == pytest.approx(synthetic.HEIGHT / 2, abs=0.06)
     np.testing.assert_allclose(found["placed"], found["wanted"], atol=1e-3)
     np.testing.assert_allclose(trimesh.load_mesh(tiny_copy / "surface.ply").bounds, found["wanted"], atol=0.05)
@@ -47,13 +47,13 @@ def test_a_region_box_and_a_placement_reach_every_output(module, tiny_copy, tmp_
 
 
 def test_baking_onto_a_mesh_where_it_stands(module, tiny_copy, tmp_path):
-    found = module.script("work.py", "baking", tiny_copy, tmp_path)
+    found = module.script("work.py", "bake_onto_mesh", tiny_copy, tmp_path)
     assert (found["moved"], found["apart"]) == (False, True)
     assert found["difference"] < 0.01
 
 
 def test_each_engine_gets_its_names(module, tiny_copy, tmp_path):
-    found = module.script("work.py", "exports", tiny_copy, tmp_path)
+    found = module.script("work.py", "export_for_engines", tiny_copy, tmp_path)
     assert set(found["unreal.fbx"]) == {"SM_tiny", "SM_tiny_LOD0", "SM_tiny_LOD1", "UCX_SM_tiny_LOD0_00"}
     assert set(found["unity.fbx"]) == {"tiny_LOD0", "tiny_LOD1", "tiny_Collider"}
     assert set(found["godot.glb"]) == {"tiny", "tiny-convcolonly"}
@@ -67,7 +67,8 @@ def test_each_engine_gets_its_names(module, tiny_copy, tmp_path):
 
 
 def test_the_field_is_rendered_along_a_cameras_animation(module, tiny_job, tmp_path):
-    photo = on_white(np.array(Image.open(tiny_job / module.script("work.py", "field", tiny_job, tmp_path)["photo"])))
+    found = module.script("work.py", "render_field", tiny_job, tmp_path)
+    photo = on_white(np.array(Image.open(tiny_job / found["photo"])))
     first, second = (np.array(Image.open(file)) / 255 for file in sorted((tmp_path / "frames").iterdir()))
     assert psnr(first, photo) > 22
     assert psnr(second[:, :-30], first[:, 30:]) > 35
@@ -83,25 +84,33 @@ def test_a_sequence_of_cut_outs_becomes_an_animation(module, tmp_path):
     assert np.ravel(module.script("work.py", "cutouts", tmp_path, tmp_path)) == pytest.approx([-0.2, -0.1, 0], abs=0.01)
 
 
+def read_tangents(glb):
+    """Of its first primitive, straight from the binary chunk."""
+    data = glb.read_bytes()
+    json_end = 20 + int.from_bytes(data[12:16], "little")
+    gltf = json.loads(data[20:json_end])
+    accessor = gltf["accessors"][gltf["meshes"][0]["primitives"][0]["attributes"]["TANGENT"]]
+    view = gltf["bufferViews"][accessor["bufferView"]]
+    return np.frombuffer(data, np.float32, view["byteLength"] // 4, json_end + 8 + view["byteOffset"]).reshape(-1, 4)
+
+
 def test_the_normal_map_shades_like_the_full_surface(module, tiny_set, tiny_copy, tmp_path):
     plenoprop.reconstruct(tiny_set, tiny_copy, plenoprop.Settings(**TINY | {"triangles": 200}))
-    theirs = np.array(module.script("work.py", "shading", tiny_copy, tmp_path))
+    loops = np.array(module.script("work.py", "render_clay", tiny_copy, tmp_path))
     mapped, bare, full = (
         np.array(Image.open(tmp_path / f"{name}.png").convert("L"), float) for name in ("mapped", "bare", "full")
     )
     lit = (mapped > 10) & (bare > 10) & (full > 10)
     assert np.abs(mapped - full)[lit].mean() < 0.6 * np.abs(bare - full)[lit].mean()
-    (ours,) = trimesh.load_scene(tiny_copy / "prop.glb", process=False).geometry.values()
-    data = (tiny_copy / "prop.glb").read_bytes()
-    tree = json.loads(data[20 : (start := 20 + int.from_bytes(data[12:16], "little"))])
-    view = tree["bufferViews"][
-        tree["accessors"][tree["meshes"][0]["primitives"][0]["attributes"]["TANGENT"]]["bufferView"]
-    ]
-    tangents = np.frombuffer(data, np.float32, view["byteLength"] // 4, start + 8 + view["byteOffset"]).reshape(-1, 4)
-    same = tangents[KDTree(ours.visual.uv).query(theirs[:, 3:5])[1]]
-    assert (
-        np.quantile((same[:, [0, 2, 1]] * [1, -1, 1] * theirs[:, 5:]).sum(1), 0.02) > 0.9999
-    )  # Blender's are MikkTSpace's
+
+    blender_uvs = loops[:, 3:5]
+    blender_tangents = loops[:, 5:]  # MikkTSpace's
+    (mesh,) = trimesh.load_scene(tiny_copy / "prop.glb", process=False).geometry.values()
+    _, nearest = KDTree(mesh.visual.uv).query(blender_uvs)
+    tangents = read_tangents(tiny_copy / "prop.glb")[nearest]
+    z_up_tangents = tangents[:, [0, 2, 1]] * [1, -1, 1]
+    cosines = (z_up_tangents * blender_tangents).sum(1)
+    assert np.quantile(cosines, 0.02) > 0.9999
 
 
 def test_every_field_and_button_has_a_tooltip(module, tmp_path):
@@ -113,13 +122,13 @@ def test_every_field_and_button_has_a_tooltip(module, tmp_path):
 def test_a_pasted_line_sends_jobs_to_a_server(module, photos, tmp_path):
     with Served(tmp_path / "state") as server:
         (tmp_path / "line").write_text(server.line)
-        assert module.script("work.py", "remotely", photos.folder, tmp_path) == [[400, 300]] * 36
+        assert module.script("work.py", "run_on_server", photos.folder, tmp_path) == [[400, 300]] * 36
 
 
 @pytest.mark.slow
 def test_one_button_sets_up_a_backend_that_works(module, tiny_set, tmp_path):
     links = {"UV_FIND_LINKS": os.environ["PIP_FIND_LINKS"]} if "PIP_FIND_LINKS" in os.environ else {}
-    found = module.script("work.py", "setting_up", tiny_set, tmp_path, **links)
+    found = module.script("work.py", "set_up_backend", tiny_set, tmp_path, **links)
     assert "Allow Online Access" in found["offline"][0]
     assert found["cancelled"] == [True, None]
     assert "Runs on" in found["lines"][1]

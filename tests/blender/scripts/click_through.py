@@ -8,7 +8,8 @@ from pathlib import Path
 import bpy
 from bl_ext.user_default.plenoprop import panels, running
 
-folder, fields = Path(sys.argv[-2]), json.loads(sys.argv[-1])
+folder = Path(sys.argv[-2])
+fields = json.loads(sys.argv[-1])
 bpy.context.preferences.view.show_splash = False
 bpy.data.batch_remove(bpy.data.objects)
 for name, value in fields.items():
@@ -18,11 +19,12 @@ state = {"ticks": 0, "draws": 0}
 panels.MainPanel.append(lambda panel, context: state.update(draws=state["draws"] + 1))
 
 
-def watch():
+def tick():
     window = bpy.context.window_manager.windows[0]
     area = next(area for area in window.screen.areas if area.type == "VIEW_3D")
     area.spaces.active.show_region_ui = True
-    sidebar, job = next(region for region in area.regions if region.type == "UI"), running.job
+    sidebar = next(region for region in area.regions if region.type == "UI")
+    job = running.job
     if state["ticks"] > 5 and not state["draws"]:
         sidebar.active_panel_category = "Plenoprop"
         sidebar.tag_redraw()
@@ -35,16 +37,17 @@ def watch():
         colouring=area.spaces.active.shading.color_type,
         running=bool(job.session),
         ending=job.ending and [type(job.ending).__name__, job.ending.text],
-        objects=sorted(member.name for member in bpy.data.objects if member.type == "MESH"),
+        objects=sorted(obj.name for obj in bpy.data.objects if obj.type == "MESH"),
     )
     (folder / "state.partial").write_text(json.dumps(state))
     (folder / "state.partial").replace(folder / "state.json")
-    if (order := folder / "order.py").exists():
-        code = order.read_text()
-        order.unlink()
+    script = folder / "order.py"
+    if script.exists():
+        code = script.read_text()
+        script.unlink()
         with bpy.context.temp_override(window=window, area=area):
             exec(code, {"bpy": bpy, "os": os})
     return 0.1
 
 
-bpy.app.timers.register(watch)
+bpy.app.timers.register(tick)

@@ -12,7 +12,10 @@ import numpy as np
 from in_blender import install, leave
 
 bpy.data.batch_remove(bpy.data.objects)
-addon, work, out, scratch = install(sys.argv[1]), sys.argv[2], Path(sys.argv[3]), Path(sys.argv[4])
+addon = install(sys.argv[1])
+scenario = sys.argv[2]
+out = Path(sys.argv[3])
+scratch = Path(sys.argv[4])
 ops = bpy.ops.plenoprop
 
 
@@ -20,7 +23,7 @@ def panel():
     return bpy.context.scene.plenoprop
 
 
-def role(name):
+def with_role(name):
     return addon.importers.with_role(panel().root, name)
 
 
@@ -35,13 +38,21 @@ def refusal(operator, **options):
 def read_back(file):
     """Each mesh's triangles and sides."""
     before = set(bpy.data.objects)
-    (bpy.ops.import_scene.fbx if file.suffix == ".fbx" else bpy.ops.import_scene.gltf)(filepath=str(file))
+    importer = bpy.ops.import_scene.fbx if file.suffix == ".fbx" else bpy.ops.import_scene.gltf
+    importer(filepath=str(file))
     bpy.context.view_layer.update()
-    found, imported = {}, set(bpy.data.objects) - before
-    for member in (member for member in imported if member.type == "MESH"):
-        points = np.array([member.matrix_world @ vertex.co for vertex in member.data.vertices])
-        found[member.name] = {"triangles": len(member.data.loop_triangles), "sides": np.ptp(points, axis=0).tolist()}
-        found[member.name]["closed"] = 2 * len(member.data.edges) == len(member.data.loops)
+    found = {}
+    imported = set(bpy.data.objects) - before
+    for obj in imported:
+        if obj.type != "MESH":
+            continue
+        mesh = obj.data
+        points = np.array([obj.matrix_world @ vertex.co for vertex in mesh.vertices])
+        found[obj.name] = {
+            "triangles": len(mesh.loop_triangles),
+            "sides": np.ptp(points, axis=0).tolist(),
+            "closed": 2 * len(mesh.edges) == len(mesh.loops),
+        }
     bpy.data.batch_remove(imported)
     return found
 
@@ -51,27 +62,32 @@ def exported(name, engine):
     return read_back(scratch / name)
 
 
-def following():
+def export_follows_panel():
     ops.import_job(directory=str(out))
-    panel().size, panel().lods, panel().collision = 0.3, 2, True
+    panel().size = 0.3
+    panel().lods = 2
+    panel().collision = True
     found = {"set": exported("a.fbx", "unreal")}
     panel().triangles = 400
     found["rebuilt"] = exported("b.fbx", "unity")
-    panel().size, panel().lods, panel().collision = 0.5, 0, False
+    panel().size = 0.5
+    panel().lods = 0
+    panel().collision = False
     found["unset"] = exported("c.fbx", "unreal")
-    role("prop")[0].data.vertices[0].co.z += 0.001
+    with_role("prop")[0].data.vertices[0].co.z += 0.001
     panel().triangles = 300
     found["edited"] = refusal(ops.export, filepath=str(scratch / "d.fbx"), engine="unreal")
     return found
 
 
-def naming():
+def godot_names():
     ops.import_job(directory=str(out))
-    panel().root.name, panel().collision = "wagon wheel", True
+    panel().root.name = "wagon wheel"
+    panel().collision = True
     return sorted(exported("a.glb", "godot"))
 
 
-def guarded():
+def guarded_targets():
     ops.import_job(directory=str(out))
     (scratch / "a.glb").write_text("mine")
     ops.export(filepath=str(scratch / "a.glb"))
@@ -82,9 +98,12 @@ def guarded():
     ]
 
 
-def sharing():
+def save_and_move():
     """`out` is a capture."""
-    panel().capture, panel().quality, panel().seconds, panel().triangles = str(out), "draft", 2, 1000
+    panel().capture = str(out)
+    panel().quality = "draft"
+    panel().seconds = 2
+    panel().triangles = 1000
     ops.reconstruct()
     ops.export(filepath=str(scratch / "before saving.fbx"), engine="unity")
     bpy.ops.wm.save_as_mainfile(filepath=str(scratch / "a.blend"), compress=False)
@@ -93,16 +112,18 @@ def sharing():
     moved = shutil.move(scratch, scratch.parent.with_name("moved"))
     bpy.ops.wm.open_mainfile(filepath=str(moved / "a.blend"))
     ops.reconstruct()
-    return {"props": len(role("prop")), "scans": sum(addon.scans.FOLDER in member for member in bpy.data.objects)}
+    return {"props": len(with_role("prop")), "scans": sum(addon.scans.FOLDER in obj for obj in bpy.data.objects)}
 
 
 def cameras_only():
     """`scratch` holds the capture, less a photo."""
     ops.import_job(directory=str(out))
-    (prop,), cameras = role("prop"), len(role("camera"))
-    panel().capture, panel().out = str(scratch / "set"), str(out)
+    (prop,) = with_role("prop")
+    cameras = len(with_role("camera"))
+    panel().capture = str(scratch / "set")
+    panel().out = str(out)
     ops.reconstruct(goal="poses")
-    return {"same": role("prop") == [prop], "lost": cameras - len(role("camera"))}
+    return {"same": with_role("prop") == [prop], "lost": cameras - len(with_role("camera"))}
 
 
 class Layout:
@@ -122,7 +143,8 @@ def labels_drawn(draw):
     context = SimpleNamespace(scene=bpy.context.scene, view_layer=bpy.context.view_layer)
     context.region = SimpleNamespace(width=10**6)  # so that no line is wrapped
     context.preferences = SimpleNamespace(system=SimpleNamespace(ui_scale=1))
-    draw(layout := Layout(), context)
+    layout = Layout()
+    draw(layout, context)
     return layout.texts
 
 
@@ -135,15 +157,17 @@ def cautions():
     return scan_labels()
 
 
-def planning():
+def set_up_offer():
     labels = labels_drawn(lambda layout, context: addon.preferences.draw_setup(layout, context, offer=True))
-    return {"build": addon.installing.build(), "labels": labels}
+    return {"build": addon.installing.torch_build(), "labels": labels}
 
 
 def saving():
-    """For a later release to open."""
+    """For a later release to open. It runs against each earlier release's add-on, so it uses only their names."""
     ops.import_job(directory=str(out))
-    panel().lods, panel().texture, panel().root.location = 1, "1k", (1, 2, 0)
+    panel().lods = 1
+    panel().texture = "1k"
+    panel().root.location = (1, 2, 0)
     ops.add_region()
     bpy.ops.wm.save_as_mainfile(filepath=str(scratch / "old.blend"))
     return settings_shown()
@@ -151,35 +175,38 @@ def saving():
 
 def settings_shown():
     names = [field.identifier for field in panel().bl_rna.properties if field.is_runtime]
-    return {name: getattr(value := getattr(panel(), name), "name", value) for name in names}
+    values = {name: getattr(panel(), name) for name in names}
+    return {name: getattr(value, "name", value) for name, value in values.items()}  # objects, by their names
 
 
 def reopening():
     bpy.ops.wm.open_mainfile(filepath=str(scratch / "old.blend"))
     found = {"settings": settings_shown(), "labels": scan_labels()}
     found["exported"] = exported("a.fbx", "unreal")
-    panel().region_box, panel().root.scale = None, (2, 2, 2)
+    panel().region_box = None
+    panel().root.scale = (2, 2, 2)
     ops.apply_placement()
-    found["height"] = role("prop")[0].dimensions.z
-    bpy.context.scene.collection.objects.link(mine := bpy.data.objects.new("mine", role("prop")[0].data.copy()))
-    mine.data.materials.clear()
-    mine.select_set(True)
-    bpy.context.view_layer.objects.active = mine
+    found["height"] = with_role("prop")[0].dimensions.z
+    user_object = bpy.data.objects.new("mine", with_role("prop")[0].data.copy())
+    bpy.context.scene.collection.objects.link(user_object)
+    user_object.data.materials.clear()
+    user_object.select_set(True)
+    bpy.context.view_layer.objects.active = user_object
     ops.bake_onto()
-    found["baked"] = bool(mine.active_material)
+    found["baked"] = bool(user_object.active_material)
     ops.import_job(directory=str(out))
     return found | {
-        "props": len(role("prop")),
-        "scans": sum(addon.scans.FOLDER in member for member in bpy.data.objects),
+        "props": len(with_role("prop")),
+        "scans": sum(addon.scans.FOLDER in obj for obj in bpy.data.objects),
     }
 
 
-def rebaking():
+def bake_again():
     ops.import_job(directory=str(out))
-    bpy.context.view_layer.objects.active = role("prop")[0]
+    bpy.context.view_layer.objects.active = with_role("prop")[0]
     return refusal(ops.bake_onto)
 
 
-print("FOUND", json.dumps(globals()[work]()))
+print("FOUND", json.dumps(globals()[scenario]()))
 bpy.ops.preferences.addon_disable(module=addon.__name__)
 leave(0)
