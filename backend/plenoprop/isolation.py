@@ -1,4 +1,4 @@
-"""Runs one of Plenoprop's functions in a process of its own, so that native code cannot take the caller down.
+"""Runs one of Plenoprop's functions in a child process, so that native code cannot take the caller down.
 
 The pipes carry pickles between a parent and the child that it started, and nothing else.
 """
@@ -23,7 +23,7 @@ import psutil
 from .protocol.errors import JobError, Refusal, explained
 from .protocol.events import Listener
 
-control_flags: set[str] = set()  # in a child: the words that its parent has told it
+control_flags: set[str] = set()  # in a child: those that its parent has sent
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Outcome:
 
 
 class Lost(JobError):
-    """A process ended without a word."""
+    """A process ended without sending its Outcome."""
 
 
 class Child:
@@ -48,7 +48,7 @@ class Child:
         self.tell((function, arguments))
 
     def tell(self, message: Any) -> None:
-        """After the call itself, each message is a word that joins the child's `control_flags`."""
+        """After the call itself, each message is a flag that joins the child's `control_flags`."""
         with contextlib.suppress(OSError):  # a broken pipe, or EINVAL on Windows; `messages` reports its end
             self.process.stdin.write(pickle.dumps(message))
             self.process.stdin.flush()
@@ -61,7 +61,8 @@ class Child:
                 try:
                     message = pickle.load(pipe)
                 except (EOFError, pickle.UnpicklingError):
-                    cause = f"stopped with status {self.process.wait()}, perhaps for want of memory"
+                    status = self.process.wait()
+                    cause = f"stopped with status {status}, perhaps for want of memory"
                     message = Outcome(error=Lost(f"The job's process {cause}. Run the job again to resume it."))
                 yield message
 
@@ -93,37 +94,41 @@ def call(function: str, *arguments: Any, listener: Listener, variables: dict[str
 
 def take_input() -> IO[bytes]:
     """Standard input, moved aside. On Windows, importing SciPy hangs while a thread waits on the real one."""
-    taken = os.fdopen(os.dup(0), "rb")
-    with Path(os.devnull).open("rb") as nothing:
-        os.dup2(nothing.fileno(), 0)
-    return taken
+    stream = os.fdopen(os.dup(0), "rb")
+    with Path(os.devnull).open("rb") as null:
+        os.dup2(null.fileno(), 0)
+    return stream
 
 
 def main() -> None:
-    orders, pipe, lock = take_input(), os.fdopen(os.dup(1), "wb"), threading.Lock()
+    """The child's entry point."""
+    from_parent = take_input()
+    to_parent = os.fdopen(os.dup(1), "wb")
+    lock = threading.Lock()
     os.dup2(2, 1)  # what libraries print must not land among the pickles
 
     def send(message: Any) -> None:
         with lock:
-            pipe.write(pickle.dumps(message))
-            pipe.flush()
+            to_parent.write(pickle.dumps(message))
+            to_parent.flush()
 
-    def outlive_nobody() -> None:
+    def watch_parent() -> None:
+        """Collect its control flags until its pipe closes, then end this process."""
         with contextlib.suppress(EOFError, pickle.UnpicklingError):
             while True:
-                control_flags.add(pickle.load(orders))
+                control_flags.add(pickle.load(from_parent))
         shutil.rmtree(scratch, ignore_errors=True)
         os._exit(1)
 
     scratch = os.environ["TMPDIR"]
-    function, arguments = pickle.load(orders)
-    threading.Thread(target=outlive_nobody, daemon=True).start()
+    function, arguments = pickle.load(from_parent)
+    threading.Thread(target=watch_parent, daemon=True).start()
     try:
         send(Outcome(pkgutil.resolve_name(function)(*arguments, listener=send)))
     except (Refusal, JobError) as error:
         send(Outcome(error=error))
     except (KeyboardInterrupt, BrokenPipeError):
-        pass  # the parent has heard the same, or is gone
+        pass  # the parent was interrupted too, or is gone
     except OSError as error:
         send(Outcome(error=JobError(explained(error))))
     except Exception as error:

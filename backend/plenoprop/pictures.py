@@ -1,4 +1,4 @@
-"""Between bytes and colours from 0 to 1, and how close two pictures are."""
+"""Between bytes and colours from 0 to 1, and PSNR."""
 
 import base64
 import io
@@ -15,15 +15,17 @@ def as_bytes(values: Array) -> Array:
 
 def as_jpeg_text(picture: Array) -> str:
     """In base 64."""
-    Image.fromarray(picture).save(data := io.BytesIO(), "JPEG", quality=88)
-    return base64.b64encode(data.getvalue()).decode()
+    stream = io.BytesIO()
+    Image.fromarray(picture).save(stream, "JPEG", quality=88)
+    return base64.b64encode(stream.getvalue()).decode()
 
 
 def on_white(picture: Array) -> Array:
-    """RGBA bytes as RGB from 0 to 1."""
+    """RGBA bytes composited over white, as RGB from 0 to 1."""
     colour, alpha = np.split(picture / np.float32(255), [3], axis=2)
     return colour * alpha + 1 - alpha
 
 
-def psnr(rendered: Array, wanted: Array) -> float:
-    return float(-10 * np.log10(np.mean((rendered - wanted) ** 2) + 1e-10))
+def psnr(rendered: Array, target: Array) -> float:
+    mean_squared_error = np.mean((rendered - target) ** 2)
+    return float(-10 * np.log10(mean_squared_error + 1e-10))

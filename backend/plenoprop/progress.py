@@ -1,4 +1,4 @@
-"""How a stage tells its listener what it is doing."""
+"""Progress reporting: a stage sends its listener throttled progress, notes and cautions."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,7 @@ from typing import TypeVar
 from .protocol.events import Caution, Listener, Note, Progress, Topic
 
 Item = TypeVar("Item")
-QUIET_SECONDS = 0.2
+QUIET_SECONDS = 0.2  # at least, between two reports of progress
 
 
 @dataclass
@@ -21,20 +21,22 @@ class Meter:
     high: float = 1.0
     detail: str = ""
     began: float = field(default_factory=time.monotonic)
-    spoke: float = 0.0
+    last_report: float = 0.0
 
     def part(self, low: float, high: float, detail: str) -> "Meter":
         width = self.high - self.low
-        part = replace(self, low=self.low + low * width, high=self.low + high * width, detail=detail, spoke=0.0)
+        part = replace(self, low=self.low + low * width, high=self.low + high * width, detail=detail, last_report=0.0)
         part.advance(0)
         return part
 
     def advance(self, fraction: float, detail: str | None = None) -> None:
-        now, done = time.monotonic(), self.low + min(fraction, 1) * (self.high - self.low)
-        if now - self.spoke > QUIET_SECONDS or done >= 1:
-            self.spoke = now
-            left = (now - self.began) * (1 - done) / done if done > 0.02 and now - self.began > 1 else None
-            self.listener(Progress(self.stage, done, left, self.detail if detail is None else detail))
+        now = time.monotonic()
+        done = self.low + min(fraction, 1) * (self.high - self.low)
+        if now - self.last_report > QUIET_SECONDS or done >= 1:
+            self.last_report = now
+            elapsed = now - self.began
+            seconds_left = elapsed * (1 - done) / done if done > 0.02 and elapsed > 1 else None
+            self.listener(Progress(self.stage, done, seconds_left, self.detail if detail is None else detail))
 
     def track(self, items: Iterable[Item], count: int) -> Iterator[Item]:
         for number, item in enumerate(items, 1):

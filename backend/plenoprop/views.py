@@ -16,16 +16,21 @@ from .geometry import Array, Camera
 
 def near_distance(share: float, distance: Any) -> Any:
     """Where rays start, from a camera so far from the origin. A close-up skips next to nothing of the unit sphere."""
-    return (share * distance).clip(max=(distance - 1).clip(min=0.05))
+    to_sphere = (distance - 1).clip(min=0.05)
+    return (share * distance).clip(max=to_sphere)
 
 
 def camera_row(camera: Camera, near: float = 0.0) -> Array:
-    near = near_distance(near, np.linalg.norm(camera.position))
-    lens, columns, row = camera.lens, tables.Camera, np.zeros(tables.Camera.COLUMNS, np.float32)
+    """Its rays start at the share `near` of the way to the origin."""
+    lens = camera.lens
+    columns = tables.Camera
+    row = np.zeros(columns.COLUMNS, np.float32)
     row[columns.RIGHT : columns.POSITION + 3] = camera.pose[:3].T.ravel()
     row[columns.FX : columns.CY + 1] = lens.fx, lens.fy, lens.cx, lens.cy
     row[columns.K1 : columns.P2 + 1] = lens.k1, lens.k2, lens.k3, lens.p1, lens.p2
-    row[[columns.WIDTH, columns.HEIGHT, columns.NEAR, columns.REACH]] = lens.width, lens.height, near, camera.reach
+    row[[columns.WIDTH, columns.HEIGHT]] = lens.width, lens.height
+    row[columns.NEAR] = near_distance(near, np.linalg.norm(camera.position))
+    row[columns.REACH] = camera.reach
     return row
 
 

@@ -37,7 +37,10 @@ without_card = pytest.mark.skipif(os.name == "nt" or torch.cuda.is_available(), 
 def test_a_card_is_judged_before_any_download(tmp_path, monkeypatch, capsys, name, driver, capability, remedy):
     monkeypatch.setenv("PATH", pretend_card(tmp_path, name, driver, capability))
     assert environments.has_usable_card() == (not remedy)
-    assert remedy in capsys.readouterr().out if remedy else card_problem() is None
+    if remedy:
+        assert remedy in capsys.readouterr().out
+    else:
+        assert card_problem() is None
 
 
 @without_card
@@ -73,12 +76,11 @@ def test_a_job_is_not_refused_for_memory_after_its_training(tiny_set, tmp_path, 
 def test_more_memory_trains_again_only_a_field_that_lacked_it(tiny_set, tiny_copy, posed_set, tmp_path, monkeypatch):
     assert len(reused(plenoprop.reconstruct(tiny_set, tiny_copy, Settings(**TINY, memory=12)))) == 5
     monkeypatch.setattr(Cpu, "reserved_bytes", 0)
-    monkeypatch.setattr(budget, "LEAST_SPARE", 0)
+    monkeypatch.setattr(budget, "MIN_SPARE_BYTES", 0)
 
     def trains(memory):
-        return "field" not in reused(
-            plenoprop.train_field(posed_set, tmp_path / "out", Settings(**TINY, memory=memory))
-        )
+        report = plenoprop.train_field(posed_set, tmp_path / "out", Settings(**TINY, memory=memory))
+        return "field" not in reused(report)
 
     assert [trains(memory) for memory in (0.012, 0.012, 0.011, 4, 8)] == [True, False, False, True, False]
 

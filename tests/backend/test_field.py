@@ -26,7 +26,12 @@ from plenoprop_kernels.backends.cpu import Cpu
 
 SMALL = synthetic.LENS.resized(160, 120)
 BRIEF = Schedule(
-    1024, (Phase(28, 150, 2048, 0.8, 0.1), Phase(56, 250, 2048, 0.6, 0.06), Phase(80, 400, 2048, 0.5, 0.05, 0.1))
+    longest=1024,
+    phases=(
+        Phase(28, 150, 2048, 0.8, 0.1),
+        Phase(56, 250, 2048, 0.6, 0.06),
+        Phase(80, 400, 2048, 0.5, 0.05, final_rate_ratio=0.1),
+    ),
 )
 
 
@@ -37,18 +42,19 @@ def brief(monkeypatch):
 
 def trained(folder, **settings):
     """The trainer, its facts, its notes and its mean held-out PSNR."""
-    capture, events = read_capture(folder), []
-    held = capture.held_out(6)
-    photos = [photo for photo in capture.photos if photo.name not in held]
+    capture = read_capture(folder)
+    events = []
+    held_out = capture.held_out(6)
+    photos = [photo for photo in capture.photos if photo.name not in held_out]
     layout = estimate_layout(list(capture.solve.cameras.values()), capture.solve.points, prop_only=False)
     settings = Settings(quality="draft", **settings)
     trainer = Trainer(open_device("auto"), photos, capture.solve, layout, settings, Meter(events.append))
     facts = trainer.train(Meter(events.append))
     cameras = capture.solve.cameras
-    scores = [
-        field_psnr(trainer.field, photo, cameras[photo.name], 1024) for photo in capture.photos if photo.name in held
-    ]
-    return trainer, facts, [event.text for event in events if isinstance(event, Note)], np.mean(scores)
+    test_photos = [photo for photo in capture.photos if photo.name in held_out]
+    scores = [field_psnr(trainer.field, photo, cameras[photo.name], 1024) for photo in test_photos]
+    notes = [event.text for event in events if isinstance(event, Note)]
+    return trainer, facts, notes, np.mean(scores)
 
 
 def test_a_forward_facing_llff_set(tmp_path):
@@ -59,7 +65,8 @@ def test_a_forward_facing_llff_set(tmp_path):
     trainer, facts, _, score = trained(tmp_path)
     assert facts["scene"] == "forward"
     assert score > 24
-    layers, (_, on_prop) = trainer.field.layers(cameras[1]), synthetic.trace(cameras[1])
+    layers = trainer.field.layers(cameras[1])
+    _, on_prop = synthetic.trace(cameras[1])
     assert np.median(np.abs(layers.depth - synthetic.depth(cameras[1]))[on_prop]) < 0.06
 
 
@@ -69,10 +76,12 @@ def test_a_360_nsvf_set_and_its_foreground(tmp_path):
     trainer, facts, _, score = trained(tmp_path)
     assert facts["scene"] == "360"
     assert score > 22
-    whole, alone = trainer.field.layers(cameras[1]), trainer.field.foreground().layers(cameras[1])
+    whole = trainer.field.layers(cameras[1])
+    foreground = trainer.field.foreground().layers(cameras[1])
+    _, on_prop = synthetic.trace(cameras[1])
     assert whole.alpha.mean() > 0.97
-    assert alone.alpha[synthetic.trace(cameras[1])[1]].mean() > 0.9
-    assert alone.alpha[:20, :20].mean() < 0.05
+    assert foreground.alpha[on_prop].mean() > 0.9
+    assert foreground.alpha[:20, :20].mean() < 0.05
     with pytest.raises(Refusal, match="do not all face one way"):
         trained(tmp_path, scene="forward")
 
@@ -85,7 +94,8 @@ def test_photos_flattened_on_white_do_not_fill_with_fog(posed_set, tmp_path):
     camera = read_capture(flat).solve.cameras["test/r_1.png"]
     assert facts["scene"] == "bounded"
     assert score > 26
-    assert trainer.field.layers(camera).alpha[~synthetic.trace(camera)[1]].mean() < 0.01
+    _, on_prop = synthetic.trace(camera)
+    assert trainer.field.layers(camera).alpha[~on_prop].mean() < 0.01
 
 
 def test_each_photo_may_have_its_own_size_lens_and_white_balance(tmp_path):
@@ -106,16 +116,15 @@ def test_each_photo_may_have_its_own_size_lens_and_white_balance(tmp_path):
 
 
 def test_voxels_are_never_finer_than_a_pixel(posed_set, monkeypatch):
-    monkeypatch.setitem(
-        schedule.SCHEDULES, "draft", replace(BRIEF, phases=(*BRIEF.phases[:2], Phase(1000, 30, 512, 0.1, 0.01)))
-    )
+    too_fine = Phase(resolution=1000, steps=30, rays=512, density_rate=0.1, colour_rate=0.01)
+    monkeypatch.setitem(schedule.SCHEDULES, "draft", replace(BRIEF, phases=(*BRIEF.phases[:2], too_fine)))
     trainer, *_ = trained(posed_set)
     assert trainer.field.voxel_size == pytest.approx(2.1 / 210, rel=0.05)
 
 
 def test_the_voxels_are_fitted_to_the_memory(posed_set, monkeypatch):
     monkeypatch.setattr(Cpu, "reserved_bytes", 0)
-    monkeypatch.setattr(budget, "LEAST_SPARE", 0)
+    monkeypatch.setattr(budget, "MIN_SPARE_BYTES", 0)
     trainer, _, notes, score = trained(posed_set, memory=0.012)
     tables = (*trainer.field.grid[:4], *trainer.optimiser, *trainer.training_set.views)
     assert 0.006e9 < sum(table.nbytes for table in tables) <= 0.012e9

@@ -32,8 +32,8 @@ def picture(path):
 
 
 def test_given_cameras_with_depth_and_alpha(job, photos, tmp_path):
-    top = json.loads((job.out / "transforms.json").read_text())
-    frame = {key: value for key, value in top["frames"][9].items() if key != "file_path"}
+    transforms = json.loads((job.out / "transforms.json").read_text())
+    frame = {key: value for key, value in transforms["frames"][9].items() if key != "file_path"}
     (tmp_path / "cameras.json").write_text(json.dumps({"frames": [frame]}))
     run("render", job.out, "-o", tmp_path, "--views", tmp_path / "cameras.json", "--depth", "--alpha", "--foreground")
     wanted, on_prop = synthetic.trace(photos.cameras["09.jpg"])
@@ -68,15 +68,15 @@ def test_renderings_never_replace_the_photos_of_given_cameras(job, posed_set):
 @pytest.mark.parametrize("kind", ["360", "forward", "rectified"])
 def test_autograd_matches_the_reference(device, kind):
     grid, optimiser, rays = random_scene(device, kind)
-    rays[:, Ray.NEAR], rays[:, Ray.JITTER] = 0, 0.5
-    rays[:, Ray.BACKDROP : Ray.BACKDROP + 3], rays[:, Ray.GAIN : Ray.GAIN + 3] = 0, 1
+    rays[:, Ray.NEAR] = 0
+    rays[:, Ray.JITTER] = 0.5
+    rays[:, Ray.BACKDROP : Ray.BACKDROP + 3] = 0
+    rays[:, Ray.GAIN : Ray.GAIN + 3] = 1
     twin = grid._replace(density=grid.density.double().requires_grad_(), colours=grid.colours.double().requires_grad_())
     module = FieldModule(Field(device, grid, optimiser.row_cells, np.eye(4), 0.0, {}), np.eye(4))
     module.quantum = 0
-    found, wanted = (
-        module(rays[:, :3].view(16, 16, 3), 3 * rays[:, 3:6].view(16, 16, 3)),
-        reference.render(twin, rays.double()),
-    )
+    found = module(rays[:, :3].view(16, 16, 3), 3 * rays[:, 3:6].view(16, 16, 3))
+    wanted = reference.render(twin, rays.double())
     for colour, alpha in ((found.colour, found.alpha), (wanted.colour, 1 - wanted.light)):
         (1e-6 * (colour.sin().sum() + alpha.square().sum())).backward()
     for ours, theirs in (
@@ -87,11 +87,11 @@ def test_autograd_matches_the_reference(device, kind):
 
 
 def test_an_optimiser_repaints_a_jobs_field(job):
-    field, camera = plenoprop.load_field(job.out), read_capture(job.out).solve.cameras.popitem()[1]
+    field = plenoprop.load_field(job.out)
+    _, camera = read_capture(job.out).solve.cameras.popitem()
     origin = torch.tensor(camera.position)
-    directions = (
-        torch.tensor([0, 0, 0.7]) + 0.05 * torch.randn(64, 3, generator=torch.Generator().manual_seed(0)) - origin
-    )
+    targets = torch.tensor([0, 0, 0.7]) + 0.05 * torch.randn(64, 3, generator=torch.Generator().manual_seed(0))
+    directions = targets - origin
     first = field(origin, directions)
     assert first.alpha.min() > 0.9
     assert (directions.norm(dim=1) - first.distance.cpu()).mean() == pytest.approx(0.3 / synthetic.HEIGHT, abs=0.06)
@@ -108,21 +108,24 @@ def test_an_optimiser_repaints_a_jobs_field(job):
 
 def svox2_picture(saved, camera, scene_scale):
     """svox2's rule, in fine steps: cell-centred trilinear values, ReLU density, and harmonics plus a half."""
-    origins, directions = camera.position * scene_scale, synthetic.rays_of(camera)
-    along, step = np.linspace(0.5, 4, 700, retstep=True)
-    points = origins + along[:, None, None] * directions
+    origin = camera.position * scene_scale
+    directions = synthetic.rays_of(camera)
+    distances, step = np.linspace(0.5, 4, 700, retstep=True)
+    points = origin + distances[:, None, None] * directions
     cells = ((points - saved["center"]) / saved["radius"] + 1) / 2 * saved["links"].shape - 0.5
     table = np.vstack([np.hstack([saved["density_data"], saved["sh_data"]]), np.zeros(28)])[saved["links"].clip(-1)]
     values = np.stack([map_coordinates(table[..., n], np.moveaxis(cells, -1, 0), order=1) for n in range(28)], -1)
     basis = np.pad(reference.harmonics(torch.tensor(directions)).numpy(), ((0, 0), (1, 0)), constant_values=0.28209479)
     colours = (np.einsum("srck,rk->src", values[..., 1:].reshape(*cells.shape, 9), basis) + 0.5).clip(0)
-    light = np.exp(-step * np.pad(values[..., 0].clip(0), ((1, 0), (0, 0))).cumsum(0))
-    return (np.einsum("sr,src->rc", light[:-1] - light[1:], colours) + light[-1, :, None]).clip(0, 1)
+    transmittance = np.exp(-step * np.pad(values[..., 0].clip(0), ((1, 0), (0, 0))).cumsum(0))
+    weights = transmittance[:-1] - transmittance[1:]
+    return (np.einsum("sr,src->rc", weights, colours) + transmittance[-1, :, None]).clip(0, 1)
 
 
 @pytest.mark.parametrize("radius", [(1, 1, 1), (0.8, 1.1, 0.9)])
 def test_an_svox2_checkpoint_renders_by_svox2s_rule(tmp_path, radius):
-    random, axis = np.random.default_rng(0), np.linspace(-1, 1, 48)
+    random = np.random.default_rng(0)
+    axis = np.linspace(-1, 1, 48)
     x, y, z = np.meshgrid(axis, axis, axis, indexing="ij")
     depth = 0.6 - np.sqrt((x - 0.1) ** 2 + y**2 + (1.4 * z) ** 2)
     links = np.full(x.shape, -3, np.int32)  # svox2 keeps distances to skip in its negative links
@@ -152,13 +155,13 @@ def test_a_checkpoint_with_a_pickle_is_refused(tmp_path):
 
 
 def test_undistorted_photos_match_a_camera_with_no_distortion(tmp_path):
-    straight = synthetic.ring(1)[0]
-    bent = replace(straight, lens=replace(straight.lens, k1=-0.2))
-    synthetic.save(tmp_path / "a.png", synthetic.trace(bent)[0])
+    pinhole = synthetic.ring(1)[0]
+    distorted = replace(pinhole, lens=replace(pinhole.lens, k1=-0.2))
+    synthetic.save(tmp_path / "a.png", synthetic.trace(distorted)[0])
     capture = Capture(tmp_path, [inspect("a.png", tmp_path / "a.png")])
-    write_undistorted(tmp_path / "out", capture, Solve({"a.png": bent}))
+    write_undistorted(tmp_path / "out", capture, Solve({"a.png": distorted}))
     before, after = (
-        np.abs(np.array(Image.open(tmp_path / name)) / 255 - synthetic.trace(straight)[0])[150:].mean()
+        np.abs(np.array(Image.open(tmp_path / name)) / 255 - synthetic.trace(pinhole)[0])[150:].mean()
         for name in ("a.png", "out/a.jpg")
     )
     assert after < before / 3

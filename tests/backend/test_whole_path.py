@@ -21,16 +21,17 @@ from programs import plenoprop as run
 @pytest.fixture(scope="module")
 def truth_from_world(job, photos):
     found = cameras_in(job.out)
-    eyes = [np.array([cameras[name].position for name in photos.cameras]) for cameras in (found, photos.cameras)]
-    return trimesh.registration.procrustes(*eyes, reflection=False)[0]
+    found_eyes = np.array([found[name].position for name in photos.cameras])
+    true_eyes = np.array([camera.position for camera in photos.cameras.values()])
+    return trimesh.registration.procrustes(found_eyes, true_eyes, reflection=False)[0]
 
 
 def test_every_photo_is_posed_truly(job, photos, truth_from_world):
     found = cameras_in(job.out)
     assert found.keys() == photos.cameras.keys()
     for name, true in photos.cameras.items():
-        turn = true.pose[:3, :3].T @ found[name].moved(truth_from_world).pose[:3, :3]
-        assert np.degrees(Rotation.from_matrix(turn).magnitude()) < 0.5
+        rotation_error = true.pose[:3, :3].T @ found[name].moved(truth_from_world).pose[:3, :3]
+        assert np.degrees(Rotation.from_matrix(rotation_error).magnitude()) < 0.5
         assert found[name].lens.fx == pytest.approx(true.lens.fx, rel=0.02)
 
 
@@ -62,7 +63,8 @@ def test_the_texture_shows_what_a_held_out_photo_does(job, photos):
     hits = RayCaster(transform(GLTF_FROM_WORLD.T, prop.vertices), prop.faces).look(cameras_in(job.out)["09.jpg"])
     shown = trimesh.visual.uv_to_color(hits.blend(prop.visual.uv), prop.visual.material.baseColorTexture)[:, :3] / 255
     wanted, covered = synthetic.trace(photos.cameras["09.jpg"])
-    assert (hits.hit & covered.ravel()).sum() / (hits.hit | covered.ravel()).sum() > 0.95
+    silhouette_iou = (hits.hit & covered.ravel()).sum() / (hits.hit | covered.ravel()).sum()
+    assert silhouette_iou > 0.95
     assert psnr(shown, wanted.reshape(-1, 3)[hits.hit]) > 26
 
 

@@ -1,1 +1,1 @@
-"""The Plenoxel field: its grid, training, rendering and checkpoints."""
+"""The radiance field (Plenoxels, Fridovich-Keil et al. 2022): its grid, training, rendering and checkpoints."""

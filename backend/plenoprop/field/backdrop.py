@@ -1,4 +1,6 @@
-"""A blank backdrop of one colour, as in a render or a clipped light tent, which serves as a mask."""
+"""Colour keying: a blank backdrop of one colour, as in a render or a clipped light tent, serves as a mask."""
+
+import math
 
 import numpy as np
 from scipy import ndimage
@@ -6,25 +8,29 @@ from scipy import ndimage
 from ..capture.photos import Photo, decode
 from ..geometry import Array
 
-TOLERANCE = 1  # levels
-BLANK_SHARE = 0.9  # of the pictures' borders
-SAMPLED = 6
+KEY_TOLERANCE = 1  # 8-bit levels, in any channel
+MIN_BLANK_SHARE = 0.9  # of the pictures' borders
+SAMPLED_PHOTOS = 6  # at most
 
 
-def border(picture: Array) -> Array:
+def border_pixels(picture: Array) -> Array:
     return np.concatenate([picture[0], picture[-1], picture[:, 0], picture[:, -1]])
 
 
 def find_backdrop(photos: list[Photo]) -> Array | None:
-    rims = np.concatenate([border(decode(photo, 256)[..., :3]) for photo in photos[:: -(-len(photos) // SAMPLED)]])
-    colour = np.median(rims, 0)
-    return colour if (np.abs(rims - colour).max(1) <= TOLERANCE).mean() > BLANK_SHARE else None
+    """The key colour, from 0 to 255, or None where the borders are not blank."""
+    stride = math.ceil(len(photos) / SAMPLED_PHOTOS)
+    borders = np.concatenate([border_pixels(decode(photo, 256)[..., :3]) for photo in photos[::stride]])
+    colour = np.median(borders, 0)
+    blank = np.abs(borders - colour).max(1) <= KEY_TOLERANCE
+    return colour if blank.mean() > MIN_BLANK_SHARE else None
 
 
 def key_out(picture: Array, colour: Array) -> Array:
-    """Clear the backdrop that reaches the border. What the prop encloses could be its own paint."""
-    labels, count = ndimage.label((np.abs(picture[..., :3] - colour.astype(np.int16)) <= TOLERANCE).all(2))
-    outside = np.bincount(border(labels), minlength=count + 1) > 0
-    outside[0] = False
-    picture[outside[labels], 3] = 0
+    """Clear, in place, the backdrop that is connected to the border. What the prop encloses could be its paint."""
+    keyed = (np.abs(picture[..., :3] - colour.astype(np.int16)) <= KEY_TOLERANCE).all(2)
+    labels, count = ndimage.label(keyed)
+    touches_border = np.bincount(border_pixels(labels), minlength=count + 1) > 0
+    touches_border[0] = False
+    picture[touches_border[labels], 3] = 0
     return picture

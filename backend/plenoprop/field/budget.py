@@ -1,4 +1,4 @@
-"""Fits the photos and the voxels to the memory, before any is taken."""
+"""The memory budget: fits the photos and the voxels to the memory, before any is allocated."""
 
 from dataclasses import dataclass
 
@@ -9,12 +9,17 @@ from ..capture.photos import Photo
 from ..protocol.errors import Refusal
 
 GIGABYTE = 1e9
-FREE_SHARE = 0.7
-LEAST_SPARE = 0.2e9
-PHOTO_SHARE = 0.4
+FREE_SHARE = 0.7  # of the free memory, where the settings give no limit
+MIN_SPARE_BYTES = 0.2e9
+PHOTO_SHARE = 0.4  # of the spare memory
+PIXEL_BYTES = 4.2
 VOXEL_BYTES = 2 * 4 * Voxel.COLUMNS + 80  # its values and their gradient; then indices, and its part of a checkpoint
 POINT_BYTES = 12  # a lattice point's link and density, and masks while resampling
-MOST_POINTS = 2e9  # what a 32-bit index reaches
+MAX_LATTICE_POINTS = 2e9  # what a 32-bit index reaches
+
+
+def _total_bytes(device: Device, gigabytes: float) -> float:
+    return gigabytes * GIGABYTE if gigabytes else FREE_SHARE * device.free_memory()
 
 
 @dataclass
@@ -23,12 +28,12 @@ class Budget:
     spare: float  # of those, what is left for photos, voxels and cells
 
     @classmethod
-    def of(cls, device: Device, gigabytes: float) -> "Budget":
-        total = gigabytes * GIGABYTE or FREE_SHARE * device.free_memory()
-        least = device.reserved_bytes + LEAST_SPARE
-        if total < least:
+    def for_training(cls, device: Device, gigabytes: float) -> "Budget":
+        total = _total_bytes(device, gigabytes)
+        needed = device.reserved_bytes + MIN_SPARE_BYTES
+        if total < needed:
             raise Refusal(
-                f"Training needs {least / GIGABYTE:.2f} GB of memory or more, and may use {total / GIGABYTE:.2f}. "
+                f"Training needs {needed / GIGABYTE:.2f} GB of memory or more, and may use {total / GIGABYTE:.2f}. "
                 "Raise the memory setting, or close other programs."
             )
         return cls(total, total - device.reserved_bytes)
@@ -36,8 +41,8 @@ class Budget:
     @classmethod
     def beside_field(cls, device: Device, gigabytes: float) -> "Budget":
         """For a stage after training, which is not refused: it needs less, and the work so far would be wasted."""
-        total = gigabytes * GIGABYTE or FREE_SHARE * device.free_memory()
-        return cls(total, max(total - device.reserved_bytes, LEAST_SPARE))
+        total = _total_bytes(device, gigabytes)
+        return cls(total, max(total - device.reserved_bytes, MIN_SPARE_BYTES))
 
     def as_limit(self) -> dict[str, float]:
         """The fact by which a result says that more memory would make it finer."""
@@ -51,9 +56,15 @@ class Budget:
 
     @staticmethod
     def photo_bytes(photos: list[Photo], longest: int) -> float:
-        return sum(4.2 * photo.size[0] * photo.size[1] * min(1, longest / max(photo.size)) ** 2 for photo in photos)
+        def bytes_of(photo: Photo) -> float:
+            width, height = photo.size
+            scale = min(1, longest / max(width, height))
+            return PIXEL_BYTES * width * height * scale**2
 
-    def finest_ratio(self, voxels: float, points: float, taken: float) -> float:
+        return sum(map(bytes_of, photos))
+
+    def min_voxel_ratio(self, voxels: float, lattice_points: float, used_bytes: float) -> float:
         """The least share of its size that a voxel can shrink to, in a grid of so many voxels and lattice points."""
-        growth = min((self.spare - taken) / (voxels * VOXEL_BYTES + points * POINT_BYTES), MOST_POINTS / points)
+        grid_bytes = voxels * VOXEL_BYTES + lattice_points * POINT_BYTES
+        growth = min((self.spare - used_bytes) / grid_bytes, MAX_LATTICE_POINTS / lattice_points)
         return float(growth ** (-1 / 3))

@@ -29,12 +29,14 @@ def pack_field(field: Field) -> dict[str, Array]:
 
 
 def unpack_field(device: Device, arrays: dict[str, Array]) -> Field:
-    row_cells, density, colours = (
-        torch.from_numpy(arrays[name]).to(device.torch) for name in ("row_cells", "density", "colours")
-    )
+    cells = torch.from_numpy(arrays["row_cells"]).to(device.torch)  # without row 0, which stands for empty
+    density = torch.from_numpy(arrays["density"]).to(device.torch)
+    colours = torch.from_numpy(arrays["colours"]).to(device.torch)
     occupied = torch.zeros(arrays["shape"].tolist(), dtype=torch.bool, device=device.torch)
-    occupied.view(-1)[row_cells] = True
-    grid, rows = make_grid(device, occupied, arrays["origin"].tolist(), float(arrays["voxel"]), Space(*arrays["space"]))
-    grid.density[row_cells], grid.colours[1:, : Voxel.DENSITY] = density, colours
+    occupied.view(-1)[cells] = True
+    space = Space(*arrays["space"])
+    grid, row_cells = make_grid(device, occupied, arrays["origin"].tolist(), float(arrays["voxel"]), space)
+    grid.density[cells] = density
+    grid.colours[1:, : Voxel.DENSITY] = colours
     gains = dict(zip(arrays["photos"].tolist(), arrays["gains"].tolist(), strict=True))
-    return Field(device, grid, rows, arrays["field_from_solve"], float(arrays["near"]), gains)
+    return Field(device, grid, row_cells, arrays["field_from_solve"], float(arrays["near"]), gains)

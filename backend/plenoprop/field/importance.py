@@ -1,4 +1,4 @@
-"""Which parts of the photos show the prop, so that most rays go there."""
+"""Importance sampling: which tiles of the photos show the prop, so that most rays go there."""
 
 import numpy as np
 from scipy import ndimage
@@ -13,19 +13,22 @@ from .ray_sampler import tile_counts
 
 def tile_camera(camera: Camera) -> Camera:
     """With one pixel to a tile."""
-    across, down = tile_counts(camera)
-    return Camera(camera.lens.cropped(0, 0, TILE * across, TILE * down), camera.pose).resized(across, down)
+    columns, rows = tile_counts(camera)
+    padded = camera.lens.cropped(0, 0, TILE * columns, TILE * rows)
+    return Camera(padded, camera.pose).resized(columns, rows)
 
 
 def prop_tiles(field: Field, cameras: list[Camera]) -> Array:
     """For each tile, whether it or a neighbour shows the foreground, less the floor and walls."""
-    hits = [field.hits(tile_camera(camera)) for camera in cameras]
-    cloud = np.concatenate([picture.reshape(-1, 3) for picture in hits])
-    placed = [camera.moved(field.field_from_solve) for camera in cameras]
-    layout = refine_layout(placed, cloud[np.isfinite(cloud[:, 0])][:: len(cloud) // 150_000 + 1], prop_only=False)
+    point_maps = [field.hits(tile_camera(camera)) for camera in cameras]
+    cloud = np.concatenate([point_map.reshape(-1, 3) for point_map in point_maps])
+    stride = len(cloud) // 150_000 + 1
+    field_cameras = [camera.moved(field.field_from_solve) for camera in cameras]
+    layout = refine_layout(field_cameras, cloud[np.isfinite(cloud[:, 0])][::stride], prop_only=False)
     margin = float(field.grid.voxel) * scale_of(layout.object_from_solve)
     tiles = []
-    for picture in hits:
-        clear = layout.clear_of_supports(transform(layout.object_from_solve, picture), margin)
-        tiles.append(ndimage.maximum_filter(clear & (np.linalg.norm(picture, axis=2) < 1), 3).ravel())
+    for point_map in point_maps:
+        clear = layout.clear_of_supports(transform(layout.object_from_solve, point_map), margin)
+        in_foreground = np.linalg.norm(point_map, axis=2) < 1
+        tiles.append(ndimage.maximum_filter(clear & in_foreground, 3).ravel())
     return np.concatenate(tiles)

@@ -1,64 +1,83 @@
-"""How long and how finely each quality trains."""
+"""The coarse-to-fine schedule of each quality: resolutions, steps, batch sizes and learning rates."""
 
 from dataclasses import dataclass, replace
 
-FEW_PHOTOS, MANY_PHOTOS = 30, 100
+FEW_PHOTOS = 30  # with more, `Phase.min_sh_decay` falls as the inverse square
+MANY_PHOTOS = 100  # with fewer, the last phase may be shortened
 
 
 @dataclass(frozen=True)
 class Phase:
-    across: int  # voxels across the unit sphere
+    resolution: int  # voxels across the unit sphere
     steps: int
-    rays: int
+    rays: int  # in a batch
     density_rate: float
     colour_rate: float
-    fade: float = 0.5  # share of the rates that is left at its end
-    patch: int = 1  # rays drawn from one tile together: much faster, and as telling once a tile spans many voxels
-    matte: float = 0.0  # the least decay of view dependence in a 360° scene
+    final_rate_ratio: float = 0.5  # share of the learning rates that is left at its end
+    rays_per_tile: int = 1  # drawn together: much faster, and as telling once a tile spans many voxels
+    min_sh_decay: float = 0.0  # the least weight decay of the view-dependent harmonics in a 360° scene
 
     @property
     def cost(self) -> float:
         """About proportional to the time that it takes."""
-        return self.steps * self.rays * (self.across + 200) / self.patch**0.3
+        return self.steps * self.rays * (self.resolution + 200) / self.rays_per_tile**0.3
 
 
 @dataclass(frozen=True)
 class Schedule:
-    longest: int  # photos are shrunk to this many pixels
+    longest: int  # photos are shrunk to this many pixels along their longer side
     phases: tuple[Phase, ...]
-    shortest: float = 1.0  # the share of its steps to which the last phase shrinks with few photos
+    min_step_share: float = 1.0  # the share of its steps to which the last phase shrinks with few photos
 
-    def of(self, photos: int) -> "Schedule":
+    def for_photo_count(self, count: int) -> "Schedule":
         """Few photos are learnt sooner, and leave more room for colour to make up for the wrong shape."""
-        *early, last = (replace(p, matte=p.matte * min(1, FEW_PHOTOS / photos) ** 2) for p in self.phases)
-        share = min(1, max(self.shortest, photos / MANY_PHOTOS))
-        return replace(self, phases=(*early, replace(last, steps=round(share * last.steps))))
+        decay_scale = min(1, FEW_PHOTOS / count) ** 2
+        *early, last = (replace(phase, min_sh_decay=phase.min_sh_decay * decay_scale) for phase in self.phases)
+        step_share = min(1, max(self.min_step_share, count / MANY_PHOTOS))
+        last = replace(last, steps=round(step_share * last.steps))
+        return replace(self, phases=(*early, last))
 
-    def scaled(self, batch_scale: int) -> "Schedule":
-        """A card is filled only by large batches, and needs fewer of them."""
+    def for_batch_scale(self, batch_scale: int) -> "Schedule":
+        """A GPU is filled only by large batches, and needs fewer of them."""
         if batch_scale == 1:
             return self
-        return replace(
-            self, phases=tuple(replace(p, rays=batch_scale * p.rays, steps=max(200, p.steps // 3)) for p in self.phases)
+        phases = tuple(
+            replace(phase, rays=batch_scale * phase.rays, steps=max(200, phase.steps // 3)) for phase in self.phases
         )
+        return replace(self, phases=phases)
 
 
-COARSE = (
-    Phase(28, 150, 2048, 0.8, 0.1, matte=4),
-    Phase(56, 250, 2048, 0.6, 0.06, matte=4),
-    Phase(112, 600, 4096, 0.5, 0.05, patch=2, matte=4),
+# The columns are resolution, steps, rays, density rate and colour rate.
+COARSE_PHASES = (
+    Phase(28, 150, 2048, 0.8, 0.1, min_sh_decay=4),
+    Phase(56, 250, 2048, 0.6, 0.06, min_sh_decay=4),
+    Phase(112, 600, 4096, 0.5, 0.05, rays_per_tile=2, min_sh_decay=4),
 )
-MIDDLE = Phase(224, 1500, 8192, 0.4, 0.035, patch=8)
+MIDDLE_PHASE = Phase(224, 1500, 8192, 0.4, 0.035, rays_per_tile=8)
 SCHEDULES = {
-    "draft": Schedule(1024, (*COARSE, Phase(240, 2200, 4096, 0.4, 0.04, 0.1, patch=8, matte=1)), 0.65),
-    "standard": Schedule(1600, (*COARSE, MIDDLE, Phase(448, 4000, 16384, 0.3, 0.028, 0.08, patch=16))),
+    "draft": Schedule(
+        longest=1024,
+        phases=(
+            *COARSE_PHASES,
+            Phase(240, 2200, 4096, 0.4, 0.04, final_rate_ratio=0.1, rays_per_tile=8, min_sh_decay=1),
+        ),
+        min_step_share=0.65,
+    ),
+    "standard": Schedule(
+        longest=1600,
+        phases=(
+            *COARSE_PHASES,
+            MIDDLE_PHASE,
+            Phase(448, 4000, 16384, 0.3, 0.028, final_rate_ratio=0.08, rays_per_tile=16),
+        ),
+    ),
     "high": Schedule(
-        2400,
-        (
-            *COARSE,
-            MIDDLE,
-            Phase(400, 3000, 16384, 0.3, 0.028, patch=16),
-            Phase(640, 10000, 32768, 0.25, 0.02, 0.07, patch=16),
+        longest=2400,
+        phases=(
+            *COARSE_PHASES,
+            MIDDLE_PHASE,
+            Phase(400, 3000, 16384, 0.3, 0.028, rays_per_tile=16),
+            Phase(640, 10000, 32768, 0.25, 0.02, final_rate_ratio=0.07, rays_per_tile=16),
         ),
     ),
 }

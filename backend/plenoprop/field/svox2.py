@@ -1,4 +1,4 @@
-"""Opens the checkpoints of svox2, the Plenoxels authors' code."""
+"""Opens the checkpoints of svox2, the code of Plenoxels' authors (Fridovich-Keil et al. 2022)."""
 
 import zipfile
 from pathlib import Path
@@ -14,10 +14,11 @@ from ..geometry import Array, frame_at
 from ..progress import Meter
 from ..protocol.errors import Refusal
 from ..protocol.events import Topic
-from .grid import regrid
+from .grid import interpolate_onto
 from .model import Field
 
 SPHERICAL_HARMONICS = 1  # svox2's basis_type
+SH_ROW_SHAPES = ((3,), (12,), (27,))  # three channels of degree 0, 1 or 2
 
 
 def read_arrays(path: Path) -> dict[str, Array]:
@@ -31,12 +32,11 @@ def read_arrays(path: Path) -> dict[str, Array]:
     for name in ("links", "density_data", "sh_data"):
         if name not in arrays:
             raise Refusal(f"{path} has no {name}, so it is not svox2's ckpt.npz. Give that, or a job folder.")
-    links, density, harmonics = arrays["links"], arrays["density_data"], arrays["sh_data"]
-    if arrays.get("basis_type", SPHERICAL_HARMONICS) != SPHERICAL_HARMONICS or harmonics.shape[1:] not in (
-        (3,),
-        (12,),
-        (27,),
-    ):
+    links = arrays["links"]
+    density = arrays["density_data"]
+    harmonics = arrays["sh_data"]
+    basis = arrays.get("basis_type", SPHERICAL_HARMONICS)
+    if basis != SPHERICAL_HARMONICS or harmonics.shape[1:] not in SH_ROW_SHAPES:
         raise Refusal(f"{path} does not hold spherical harmonics of degree 2 or less. Train it with sh_dim 9.")
     if links.ndim != 3 or min(links.shape) < 2 or links.max() >= len(harmonics) or density.size != len(harmonics):
         raise Refusal(f"{path} is damaged: its links do not fit its voxels. Save it again.")
@@ -51,24 +51,27 @@ def open_checkpoint(device: Device, path: Path, scene_scale: float, meter: Meter
             Topic.SKIPPED_INPUT,
             f"{path.name} has background layers, which are not read. Its foreground is rendered alone.",
         )
-    radius, centre = np.broadcast_to(arrays.get("radius", 1.0), 3).astype(float), arrays.get("center", np.zeros(3))
+    radius = np.broadcast_to(arrays.get("radius", 1.0), 3).astype(float)
+    centre = arrays.get("center", np.zeros(3))
     links = torch.from_numpy(arrays["links"]).to(device.torch)
-    occupied, spacing = links >= 0, 2 * radius / links.shape
-    voxel, rows = float(spacing.min()), links[occupied].long()
+    occupied = links >= 0
+    rows = links[occupied].long()
+    spacing = 2 * radius / links.shape
+    voxel = float(spacing.min())
     # Values sit at the middles of svox2's cells. The field's unit is the longest radius.
     origin = (spacing / 2 - radius) / radius.max()
     grid, row_cells = make_grid(device, occupied, origin.tolist(), voxel / radius.max(), Space(), rule=RELU)
-    density, harmonics = (
-        torch.from_numpy(arrays[name]).to(device.torch)[rows].float() for name in ("density_data", "sh_data")
-    )
+    density = torch.from_numpy(arrays["density_data"]).to(device.torch)[rows].float()
+    harmonics = torch.from_numpy(arrays["sh_data"]).to(device.torch)[rows].float()
     grid.density[row_cells[1:]] = density.flatten() * (STRIDE * voxel)
-    for channel, terms in enumerate(harmonics.chunk(3, 1)):
-        grid.colours[1:, Voxel.SH_DC + channel] = terms[:, 0]
-        grid.colours[1:, channel * LANES : channel * LANES + terms.shape[1] - 1] = terms[:, 1:]
+    for channel, coefficients in enumerate(harmonics.chunk(3, 1)):
+        grid.colours[1:, Voxel.SH_DC + channel] = coefficients[:, 0]
+        grid.colours[1:, channel * LANES : channel * LANES + coefficients.shape[1] - 1] = coefficients[:, 1:]
     if spacing.max() > 1.0001 * voxel:  # our voxels are cubes
         axes = [
             torch.arange(0, size - 1 + 1e-3, voxel / step, device=device.torch)
             for size, step in zip(links.shape, spacing, strict=True)
         ]
-        grid, row_cells = regrid(device, grid, dilate(occupied), axes, float(grid.voxel))
-    return Field(device, grid, row_cells, frame_at(centre / scene_scale, scene_scale / radius.max()), 0.0, {})
+        grid, row_cells = interpolate_onto(device, grid, dilate(occupied), axes, float(grid.voxel))
+    field_from_solve = frame_at(centre / scene_scale, scene_scale / radius.max())
+    return Field(device, grid, row_cells, field_from_solve, near=0.0, gains={})

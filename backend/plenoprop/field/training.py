@@ -1,4 +1,7 @@
-"""Trains a field, coarse to fine."""
+"""Trains a field as in Plenoxels (Fridovich-Keil et al. 2022).
+
+RMSProp runs on the voxels' values, coarse to fine. Between phases the grid is pruned by weight, and upsampled.
+"""
 
 import time
 from collections.abc import Callable, Container
@@ -24,38 +27,49 @@ from ..protocol.events import Preview, Topic
 from ..protocol.settings import Settings
 from .budget import Budget
 from .checkpoint import pack_field, unpack_field
-from .grid import PruneMask, misty_grid, resample
+from .exposure import fit_exposures
+from .grid import PruneMask, initial_grid, resample
 from .importance import prop_tiles
 from .model import Field
-from .objective import objective_for, rates_at, variation_for
-from .ray_sampler import fit_exposures, rebuild_inverse_cdf
+from .objective import learning_rates_at, objective_for, tv_weights_for
+from .ray_sampler import rebuild_inverse_cdf
 from .schedule import SCHEDULES, Phase
 from .training_set import TrainingSet
 
-MIN_WEIGHT = 1 / 64
-PRUNE_WEIGHT = 0.06
-ANCHOR_SHARE = 16  # one ray in this many goes through a sparse point
-SURROUNDINGS_INTEREST = 0.2
-SHEEN = 0.025  # with no surroundings to judge by, a sheen looks like this spread of exposure
-SMOOTHED_PER_RAY = 2  # voxels in each step
-SETTLED = 0.6  # share of a phase after which the field says which voxels are needed
-FEWEST_STEPS = 30  # in a phase, however little time is left
-EXPOSURE_EVERY, DEAL_EVERY, GAPS_EVERY = 20, 100, 250  # steps
-CURVE_EVERY, CURVE_POINTS = 40, 150
-PREVIEW_PIXELS, PREVIEW_SECONDS = 256, 4
-ROUGHEST_PHASE = 2.7
+TRAINING_MIN_WEIGHT = 1 / 64  # lighter samples go to Russian roulette
+SPARSE_DEPTH_RATIO = 16  # one ray in this many goes through a sparse point
+SURROUNDINGS_IMPORTANCE = 0.2  # of a tile that does not show the prop, against one that does
+SPECULAR_NOISE_FLOOR = 0.025  # with no surroundings to judge by, a sheen looks like this spread of log exposure
+TV_VOXELS_PER_RAY = 2  # in each step
+
+WARM_UP_PHASES = 2  # they find the rough shape, without the beta prior or the tiles' importance
+PRUNE_WEIGHT = 0.06  # a voxel is kept if a sample there weighed more
+PRUNE_WINDOW_START = 0.6  # share of a phase after which weights count towards pruning
+MIN_PHASE_STEPS = 30  # however little time is left
+EARLIEST_STOP = 2.7  # phases done, at which the field is fine enough to mesh
+
+# Intervals, in steps.
+EXPOSURE_INTERVAL = 20
+INVERSE_CDF_INTERVAL = 100
+SKIP_GRID_INTERVAL = 250
+CURVE_INTERVAL = 40
+
+CDF_OFFSET_PER_STEP = 0.00618034  # the golden ratio's fraction in each interval, for a low-discrepancy sequence
+MAX_CURVE_POINTS = 150  # in the report
+PREVIEW_PIXELS = 256
+PREVIEW_SECONDS = 4
 CHECKPOINT_SECONDS = 60
 
 
 @dataclass
-class Position:
-    """How far training has come."""
+class TrainingState:
+    """How far training has come. A checkpoint stores the fields in this order."""
 
     phase: int = 0
-    done: float = 0.0  # of that phase
+    fraction: float = 0.0  # of that phase, done
     steps: int = 0
     seconds: float = 0.0
-    smoothed: int = 0  # the last row that total variation reached
+    tv_row: int = 0  # the last row that total variation reached
 
 
 class Trainer:
@@ -69,44 +83,53 @@ class Trainer:
         meter: Meter,
         focus: Array | None = None,
     ) -> None:
-        schedule = SCHEDULES[settings.quality].of(len(photos)).scaled(device.batch_scale)
-        self.device, self.phases, self.allowed = device, schedule.phases, settings.seconds
-        self.budget = Budget.of(device, settings.memory)
+        schedule = SCHEDULES[settings.quality].for_photo_count(len(photos)).for_batch_scale(device.batch_scale)
+        self.device = device
+        self.phases = schedule.phases
+        self.time_limit = settings.seconds  # 0 for none
+
+        self.budget = Budget.for_training(device, settings.memory)
         self.longest = self.budget.photo_size(photos, schedule.longest)
         self.photo_bytes = self.budget.photo_bytes(photos, self.longest)
-        self.shrunk = self.longest < min(schedule.longest, max(max(photo.size) for photo in photos))
-        if self.shrunk:
+        full_size = max(max(photo.size) for photo in photos)
+        self.photos_shrunk = self.longest < min(schedule.longest, full_size)
+        if self.photos_shrunk:
             meter.note(f"To fit the memory, the photos are shrunk to {self.longest} pixels for training.")
-        most_rays = max(phase.rays for phase in self.phases)
+
+        max_rays = max(phase.rays for phase in self.phases)
         self.training_set = TrainingSet(
-            device, photos, solve, layout, settings.scene, self.longest, most_rays, meter, focus
+            device, photos, solve, layout, settings.scene, self.longest, max_rays, meter, focus
         )
         scene = self.training_set.scene
-        self.field = Field(
-            device, *misty_grid(device, scene, 2 / self.phases[0].across), scene.field_from_solve, scene.near, {}
-        )
-        self.optimiser, self.rays = (
-            make_optimiser_state(device, self.field.row_cells),
-            device.zeros(most_rays, Ray.COLUMNS),
-        )
+        grid, row_cells = initial_grid(device, scene, 2 / self.phases[0].resolution)
+        self.field = Field(device, grid, row_cells, scene.field_from_solve, scene.near, {})
+        self.optimiser = make_optimiser_state(device, row_cells)
+        self.rays = device.zeros(max_rays, Ray.COLUMNS)
         self.importance = torch.ones_like(self.training_set.sampler.error_map)
-        self.exposures = torch.zeros_like(self.training_set.sampler.gains)
-        self.at, self.curve = Position(), list[list[float]]()
+        self.log_gains = torch.zeros_like(self.training_set.sampler.gains)
+        self.at = TrainingState()
+        self.curve: list[list[float]] = []  # seconds, and a batch's PSNR
 
-    def memories(self) -> dict[str, torch.Tensor]:
+    def state_tensors(self) -> dict[str, torch.Tensor]:
+        """What a checkpoint holds beside the field, by stored name."""
         sampler = self.training_set.sampler
-        kept = {"max_weight": self.optimiser.max_weight, "importance": self.importance, "exposures": self.exposures}
-        return kept | {"error_map": sampler.error_map, "applied_gains": sampler.gains}
+        return {
+            "max_weight": self.optimiser.max_weight,
+            "importance": self.importance,
+            "exposures": self.log_gains,
+            "error_map": sampler.error_map,
+            "applied_gains": sampler.gains,
+        }
 
     def checkpoint(self) -> dict[str, Array]:
         """RMSProp's moments are left out: they are learnt again in a few steps."""
-        memories = {name: tensor.cpu().numpy() for name, tensor in self.memories().items()}
-        memories |= {
+        arrays = {name: tensor.cpu().numpy() for name, tensor in self.state_tensors().items()}
+        arrays |= {
             "position": np.array(astuple(self.at)),
             "longest": np.array(self.longest),
             "curve": np.array(self.curve),
         }
-        return pack_field(self.field) | memories
+        return pack_field(self.field) | arrays
 
     def resume(self, arrays: dict[str, Array]) -> bool:
         """False where the free memory has since changed the photos' size, and with it the tiles."""
@@ -114,75 +137,112 @@ class Trainer:
             return False
         self.field = unpack_field(self.device, arrays)
         self.optimiser = make_optimiser_state(self.device, self.field.row_cells)
-        for name, tensor in self.memories().items():
+        for name, tensor in self.state_tensors().items():
             tensor.copy_(torch.from_numpy(arrays[name]))
-        phase, done, steps, seconds, smoothed = arrays["position"].tolist()
-        self.at = Position(int(phase), done, int(steps), seconds, int(smoothed))
+        phase, fraction, steps, seconds, tv_row = arrays["position"].tolist()
+        self.at = TrainingState(int(phase), fraction, int(steps), seconds, int(tv_row))
         self.curve = arrays["curve"].tolist()
         return True
 
-    def wanted_voxel(self, phase: Phase) -> float:
-        return float(max(2 / phase.across, self.training_set.scene.pixel))
+    def target_voxel_size(self, phase: Phase) -> float:
+        return float(max(2 / phase.resolution, self.training_set.scene.pixel_footprint))
 
-    def refine(self, phase: Phase, meter: Meter) -> None:
-        """Prune, and subdivide as far as the phase, a pixel's footprint and the memory allow."""
+    def update_importance(self) -> None:
+        if self.training_set.scene.kind == "360" and self.at.phase >= WARM_UP_PHASES:
+            shows_prop = torch.from_numpy(prop_tiles(self.field, self.training_set.cameras))
+            self.importance[:] = torch.where(shows_prop, 1, SURROUNDINGS_IMPORTANCE)
+
+    def prune_and_upsample(self, phase: Phase, meter: Meter) -> None:
+        """As finely as the phase, a pixel's footprint and the memory allow."""
         field = self.field
-        if self.training_set.scene.kind == "360" and self.at.phase >= 2:
-            shown = torch.from_numpy(prop_tiles(field, self.training_set.cameras))
-            self.importance[:] = torch.where(shown, 1, SURROUNDINGS_INTEREST)
-        needed = field.row_cells[self.optimiser.max_weight > 1 + 254 * PRUNE_WEIGHT]
-        if not len(needed):
+        threshold = 1 + 254 * PRUNE_WEIGHT  # as `max_weight` encodes it in a byte
+        kept_cells = field.row_cells[self.optimiser.max_weight > threshold]
+        if not len(kept_cells):
             raise Refusal("Training found nothing that the photos agree on. Check their masks and poses.")
         del self.optimiser
-        outline, wanted = PruneMask.round(field.grid, needed), self.wanted_voxel(phase)
-        affordable = float(field.grid.voxel) * self.budget.finest_ratio(*outline.sizes(), self.photo_bytes)
-        if affordable > wanted and phase is self.phases[-1]:
-            meter.note(f"To fit the memory, the field is {2 / affordable:.0f} voxels across and not {2 / wanted:.0f}.")
-        field.grid, field.row_cells = resample(self.device, field.grid, outline, max(wanted, affordable))
+        mask = PruneMask.around(field.grid, kept_cells)
+        target = self.target_voxel_size(phase)
+        min_ratio = self.budget.min_voxel_ratio(mask.count_voxels(), mask.count_lattice_points(), self.photo_bytes)
+        affordable = float(field.grid.voxel) * min_ratio
+        if affordable > target and phase is self.phases[-1]:
+            meter.note(f"To fit the memory, the field is {2 / affordable:.0f} voxels across and not {2 / target:.0f}.")
+        field.grid, field.row_cells = resample(self.device, field.grid, mask, max(target, affordable))
         self.optimiser = make_optimiser_state(self.device, field.row_cells)
 
     def stepper(self, phase: Phase) -> Callable[[], None]:
-        """One step of a phase, with all that it needs bound to the device once."""
-        device, at, training_set, count = self.device, self.at, self.training_set, phase.rays
-        rays, rows = self.rays[:count], len(self.field.row_cells) - 1
-        grid, optimiser, views, sampler, bound_rays = map(
-            device.bind, (self.field.grid, self.optimiser, training_set.views, training_set.sampler, rays)
-        )
-        objective = objective_for(grid, at.phase >= 2)
-        smoothed = min(int(SMOOTHED_PER_RAY * count), rows)
-        tv_weights = variation_for(grid, count / smoothed)
-        anchored = count // ANCHOR_SHARE if len(training_set.sampler.sparse_depths) else 0
-        rebuild_inverse_cdf(training_set.sampler, self.importance, 0.5)
+        """The training step of a phase, with all that it needs bound to the device once."""
+        device = self.device
+        state = self.at
+        sampler = self.training_set.sampler
+        batch_size = phase.rays
+        rays = self.rays[:batch_size]
+        voxel_count = len(self.field.row_cells) - 1
+
+        bound_grid = device.bind(self.field.grid)
+        bound_optimiser = device.bind(self.optimiser)
+        bound_views = device.bind(self.training_set.views)
+        bound_sampler = device.bind(sampler)
+        bound_rays = device.bind(rays)
+
+        objective = objective_for(bound_grid, warmed_up=state.phase >= WARM_UP_PHASES)
+        tv_voxels = min(int(TV_VOXELS_PER_RAY * batch_size), voxel_count)
+        tv_weights = tv_weights_for(bound_grid, batch_size / tv_voxels)
+        depth_rays = batch_size // SPARSE_DEPTH_RATIO if len(sampler.sparse_depths) else 0
+        exposure_interval = EXPOSURE_INTERVAL * min(phase.rays_per_tile, 5)
+        noise_floor = SPECULAR_NOISE_FLOOR if self.training_set.prop_only else 0
+        rebuild_inverse_cdf(sampler, self.importance, 0.5)
 
         def step() -> None:
-            at.steps += 1
-            device.each(draw_ray, count, count, anchored, phase.patch, at.steps, views, sampler, bound_rays)
-            device.forward_backward(grid, optimiser, objective, MIN_WEIGHT, rays)
-            device.each(tally_ray, count, sampler, bound_rays)
-            first = at.smoothed if at.smoothed < rows else 0
-            at.smoothed = min(first + smoothed, rows)
-            device.total_variation_step(grid, optimiser, tv_weights, first + 1, at.smoothed - first)
-            device.rmsprop_step(grid, optimiser, rates_at(phase, at.done, grid))
-            if at.steps % (EXPOSURE_EVERY * min(phase.patch, 5)) == 0:
-                fit_exposures(training_set.sampler, self.exposures, SHEEN if training_set.prop_only else 0)
-            if at.steps % DEAL_EVERY == 0:
-                rebuild_inverse_cdf(training_set.sampler, self.importance, at.steps * 0.00618034 % 1)
-            if at.steps % GAPS_EVERY == 0:
+            state.steps += 1
+            draw = (batch_size, depth_rays, phase.rays_per_tile, state.steps)  # the step's number is the seed
+            device.each(draw_ray, batch_size, *draw, bound_views, bound_sampler, bound_rays)
+            device.forward_backward(bound_grid, bound_optimiser, objective, TRAINING_MIN_WEIGHT, rays)
+            device.each(tally_ray, batch_size, bound_sampler, bound_rays)
+
+            # Total variation cycles through the rows, a block in each step.
+            tv_start = state.tv_row if state.tv_row < voxel_count else 0
+            state.tv_row = min(tv_start + tv_voxels, voxel_count)
+            device.total_variation_step(bound_grid, bound_optimiser, tv_weights, tv_start + 1, state.tv_row - tv_start)
+            device.rmsprop_step(bound_grid, bound_optimiser, learning_rates_at(phase, state.fraction, bound_grid))
+
+            if state.steps % exposure_interval == 0:
+                fit_exposures(sampler, self.log_gains, noise_floor)
+            if state.steps % INVERSE_CDF_INTERVAL == 0:
+                rebuild_inverse_cdf(sampler, self.importance, state.steps * CDF_OFFSET_PER_STEP % 1)
+            if state.steps % SKIP_GRID_INTERVAL == 0:
                 refresh_skip_grid(self.field.grid)
 
         return step
 
-    def batch_psnr(self, count: int) -> float:
-        colour, wanted = (self.rays[:count, at : at + 3].cpu().numpy() for at in (Ray.COLOUR, Ray.TARGET))
-        return psnr(colour, wanted)
+    def advance(self, phase: Phase, step_seconds: float, deadline: float) -> None:
+        """Count a step towards its phase: by number, or under a time limit by its share of the time that was left."""
+        state = self.at
+        before = state.fraction
+        if self.time_limit:
+            seconds_left = max(deadline - state.seconds + step_seconds, 1e-9)
+            timed_share = (1 - before) * step_seconds / seconds_left
+            state.fraction += min(timed_share + 1e-9, 1 / MIN_PHASE_STEPS)
+        else:
+            state.fraction += 1 / phase.steps
+        if before <= PRUNE_WINDOW_START < state.fraction:
+            self.optimiser.max_weight.zero_()
+
+    def batch_psnr(self, batch_size: int) -> float:
+        rendered = self.rays[:batch_size, Ray.COLOUR : Ray.COLOUR + 3].cpu().numpy()
+        target = self.rays[:batch_size, Ray.TARGET : Ray.TARGET + 3].cpu().numpy()
+        return psnr(rendered, target)
 
     def compile(self) -> None:
-        self.stepper(Phase(0, 1, 64, 0, 0))()
+        """Run the kernels once, on a tiny batch and with learning rates of zero."""
+        step = self.stepper(Phase(resolution=0, steps=1, rays=64, density_rate=0, colour_rate=0))
+        step()
         self.field.hits(self.training_set.cameras[0].resized(2, 2))
 
     def preview(self) -> Preview:
-        camera = self.training_set.cameras[len(self.training_set.cameras) // 2]
-        layers = self.field.layers(camera.resized(*fit_within((camera.lens.width, camera.lens.height), PREVIEW_PIXELS)))
+        cameras = self.training_set.cameras
+        camera = cameras[len(cameras) // 2]
+        size = fit_within((camera.lens.width, camera.lens.height), PREVIEW_PIXELS)
+        layers = self.field.layers(camera.resized(*size))
         return Preview(as_jpeg_text(as_bytes(layers.colour)))
 
     def train(
@@ -193,49 +253,65 @@ class Trainer:
     ) -> dict[str, Any]:
         """Run the rest of the schedule, and `save` a checkpoint now and then. Returns facts for the report.
 
-        `control_flags` may come to hold `previews`, or `enough`, which is granted once the field is fine enough to mesh.
+        `control_flags` may come to hold `previews`, or `enough`, which stops it once the field is fine enough to mesh.
         """
-        shown, stopped = -np.inf, False
-        at, costs = self.at, np.cumsum([0, *(phase.cost for phase in self.phases)])
-        shares, began, saved = costs / costs[-1], time.monotonic() - at.seconds, at.seconds
+        state = self.at
+        costs = np.cumsum([0, *(phase.cost for phase in self.phases)])
+        boundaries = costs / costs[-1]  # between the phases, as shares of the whole
+        began = time.monotonic() - state.seconds
         meter.began = began
-        while at.phase < len(self.phases) and not stopped:
-            phase, deadline = self.phases[at.phase], self.allowed * shares[at.phase + 1]
-            part = meter.part(shares[at.phase], shares[at.phase + 1], f"phase {at.phase + 1} of {len(self.phases)}")
-            if at.phase and not at.done:
-                self.refine(phase, meter)
-            step, at.seconds = self.stepper(phase), time.monotonic() - began
-            while at.done < 1 and not stopped:
+        last_preview = -np.inf
+        last_checkpoint = state.seconds
+        stopped = False
+        while state.phase < len(self.phases) and not stopped:
+            phase = self.phases[state.phase]
+            start, end = boundaries[state.phase], boundaries[state.phase + 1]
+            deadline = self.time_limit * end
+            label = f"phase {state.phase + 1} of {len(self.phases)}"
+            phase_meter = meter.part(start, end, label)
+            if state.phase > 0 and state.fraction == 0:
+                self.update_importance()
+                self.prune_and_upsample(phase, meter)
+            step = self.stepper(phase)
+            state.seconds = time.monotonic() - began
+            while state.fraction < 1 and not stopped:
                 step()
-                before, spent, at.seconds = at.done, time.monotonic() - began - at.seconds, time.monotonic() - began
-                timed = (1 - before) * spent / max(deadline - at.seconds + spent, 1e-9)
-                at.done += min(timed + 1e-9, 1 / FEWEST_STEPS) if self.allowed else 1 / phase.steps
-                if before <= SETTLED < at.done:
-                    self.optimiser.max_weight.zero_()
-                if at.steps % CURVE_EVERY == 0:
-                    self.curve.append([round(at.seconds, 2), round(self.batch_psnr(phase.rays), 2)])
-                    part.detail = f"phase {at.phase + 1} of {len(self.phases)}, {self.curve[-1][1]:.1f} dB"
-                part.advance(at.done)
-                stopped = "enough" in control_flags and at.phase + at.done >= ROUGHEST_PHASE
-                if "previews" in control_flags and at.seconds > shown + PREVIEW_SECONDS:
+                step_seconds = time.monotonic() - began - state.seconds
+                state.seconds = time.monotonic() - began
+                self.advance(phase, step_seconds, deadline)
+                if state.steps % CURVE_INTERVAL == 0:
+                    decibels = round(self.batch_psnr(phase.rays), 2)
+                    self.curve.append([round(state.seconds, 2), decibels])
+                    phase_meter.detail = f"{label}, {decibels:.1f} dB"
+                phase_meter.advance(state.fraction)
+                stopped = "enough" in control_flags and state.phase + state.fraction >= EARLIEST_STOP
+                if "previews" in control_flags and state.seconds > last_preview + PREVIEW_SECONDS:
                     meter.listener(self.preview())
-                    shown = at.seconds
-                if at.seconds > saved + CHECKPOINT_SECONDS and at.done < 1:
+                    last_preview = state.seconds
+                if state.seconds > last_checkpoint + CHECKPOINT_SECONDS and state.fraction < 1:
                     save(self.checkpoint())
-                    saved = at.seconds
-            del step  # it holds the grid that refining frees
-            at.phase, at.done = at.phase + 1, 0.0
+                    last_checkpoint = state.seconds
+            del step  # it holds the grid that upsampling frees
+            state.phase += 1
+            state.fraction = 0.0
         if stopped:
             meter.caution(
                 Topic.STOPPED_EARLY, "Training was stopped early. To train afresh, change the quality or the seconds."
             )
         self.field.gains = dict(zip(self.training_set.names, self.training_set.sampler.gains.tolist(), strict=True))
-        coarser = at.phase > 1 and float(self.field.grid.voxel) > 1.001 * self.wanted_voxel(self.phases[at.phase - 1])
-        return (self.budget.as_limit() if self.shrunk or coarser else {}) | {
+        return self.facts()
+
+    def facts(self) -> dict[str, Any]:
+        """For the report, once training has ended."""
+        state = self.at
+        voxel_size = float(self.field.grid.voxel)
+        too_coarse = state.phase > 1 and voxel_size > 1.001 * self.target_voxel_size(self.phases[state.phase - 1])
+        memory_limit = self.budget.as_limit() if self.photos_shrunk or too_coarse else {}
+        return memory_limit | {
             "scene": self.training_set.scene.kind,
             "voxels": len(self.field.row_cells) - 1,
-            "steps": at.steps,
-            "voxels_across": round(2 / float(self.field.grid.voxel)),
-            "training_seconds": round(at.seconds, 2),
-            "curve": self.curve[:: len(self.curve) // CURVE_POINTS + 1],
+            "steps": state.steps,
+            "voxels_across": round(2 / voxel_size),
+            "training_seconds": round(state.seconds, 2),
+            "curve": self.curve[:: len(self.curve) // MAX_CURVE_POINTS + 1],
         }

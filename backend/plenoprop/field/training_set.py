@@ -1,4 +1,4 @@
-"""What a field learns from: the training photos on the device, their scene, and the draw of rays from them."""
+"""The training set: its photos on the device, their scene, and the ray sampler."""
 
 import torch
 from torch import Tensor
@@ -25,26 +25,28 @@ class TrainingSet:
         layout: SceneLayout,
         kind: str,
         longest: int,
-        most_rays: int,
+        max_rays: int,
         meter: Meter,
         focus: Array | None,
     ) -> None:
         self.names = [photo.name for photo in photos]
         self.cameras = [solve.cameras[photo.name].resized(*fit_within(photo.size, longest)) for photo in photos]
         masked = all(photo.masked for photo in photos)
-        backdrop = None if masked or kind not in ("auto", "bounded") else find_backdrop(photos)
+        backdrop = find_backdrop(photos) if not masked and kind in ("auto", "bounded") else None
         self.prop_only = masked or backdrop is not None
-        kind = choose_kind(self.cameras, self.prop_only) if kind == "auto" else kind
-        self.scene = scene = make_scene(
-            kind, self.cameras, solve, layout.frame_for(self.prop_only) if focus is None else focus
-        )
+        if kind == "auto":
+            kind = choose_kind(self.cameras, self.prop_only)
+        frame = layout.frame_for(self.prop_only) if focus is None else focus
+        self.scene = make_scene(kind, self.cameras, solve, frame)
 
         def read(photo: Photo) -> Tensor:
             picture = decode(photo, longest)
-            return packed(picture if backdrop is None or photo.masked else key_out(picture, backdrop))
+            if backdrop is not None and not photo.masked:
+                picture = key_out(picture, backdrop)
+            return packed(picture)
 
-        placed = [camera.moved(scene.field_from_solve) for camera in self.cameras]
+        field_cameras = [camera.moved(self.scene.field_from_solve) for camera in self.cameras]
         pictures = meter.track(in_threads(read, photos), len(photos))
-        self.views = make_views(device, placed, pictures, torch.int32, scene.near)
-        sparse_depths = list_sparse_depths(solve, self.names, self.cameras, scene.field_from_solve)
-        self.sampler = make_sampler(device, self.cameras, sparse_depths, most_rays, backdrop)
+        self.views = make_views(device, field_cameras, pictures, torch.int32, self.scene.near)
+        sparse_depths = list_sparse_depths(solve, self.names, self.cameras, self.scene.field_from_solve)
+        self.sampler = make_sampler(device, self.cameras, sparse_depths, max_rays, backdrop)
