@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -14,12 +15,13 @@ from scipy.spatial import ConvexHull
 import plenoprop
 import synthetic
 from plenoprop import Refusal, Settings
-from plenoprop.asset.building import Order, build_asset
-from plenoprop.asset.viewing import Viewer, check_likeness
+from plenoprop.asset.building import Asset, Order, build_asset
+from plenoprop.asset.viewing import Viewer, check_against_photos
 from plenoprop.capture.model import Shot
 from plenoprop.capture.photos import inspect
 from plenoprop.geometry import GLTF_FROM_WORLD, unit
-from plenoprop.mesh.decimation import collision_hull, decimate, levels_of_detail
+from plenoprop.mesh.collision import collision_hull
+from plenoprop.mesh.decimation import decimate, levels_of_detail
 from plenoprop.mesh.ray_casting import RayCaster
 from plenoprop.mesh.topology import component_labels
 from plenoprop.mesh.unwrap import unwrap
@@ -33,12 +35,12 @@ from plenoprop.surface.volume import Lattice, Volume
 from programs import ROOT, TINY, cameras_in
 
 
-def meshed(distance, cell):
+def mesh_of(sdf, cell):
     lattice = Lattice.filling(np.array([-0.5, -0.5, -0.1]), np.array([0.5, 0.5, 1.0]), cell, 8)
 
     def fill(first, last):
         part = lattice.part(first, last)
-        return distance(part.points(np.ones(part.shape, bool))).reshape(part.shape) / (3 * cell)
+        return sdf(part.points(np.ones(part.shape, bool))).reshape(part.shape) / (3 * cell)
 
     return march(Volume.build(lattice, fill))
 
@@ -46,18 +48,22 @@ def meshed(distance, cell):
 @pytest.fixture(scope="module")
 def knobbly():
     """Full of thin parts and openings."""
-    return meshed(
-        lambda points: np.maximum(0.2 * (0.5 - synthetic.paint(points / 2)[:, 0]), synthetic.distance_to_prop(points)),
-        0.012,
-    )
+
+    def sdf(points):
+        holes = 0.2 * (0.5 - synthetic.paint(points / 2)[:, 0])
+        return np.maximum(holes, synthetic.distance_to_prop(points))
+
+    return mesh_of(sdf, 0.012)
 
 
 @pytest.mark.parametrize("budget", [3001, 12_000])
 def test_the_budget_is_met_and_the_mesh_stays_manifold(knobbly, budget):
-    light = trimesh.Trimesh(*decimate(*knobbly, budget))
-    assert 0.98 * budget <= len(light.faces) <= budget
-    assert (light.is_watertight, light.euler_number) == (True, trimesh.Trimesh(*knobbly).euler_number)
-    assert light.volume == pytest.approx(trimesh.Trimesh(*knobbly).volume, rel=0.05)
+    full = trimesh.Trimesh(*knobbly)
+    decimated = trimesh.Trimesh(*decimate(*knobbly, budget))
+    assert 0.98 * budget <= len(decimated.faces) <= budget
+    assert decimated.is_watertight
+    assert decimated.euler_number == full.euler_number
+    assert decimated.volume == pytest.approx(full.volume, rel=0.05)
 
 
 def test_an_impossible_budget_says_what_is_needed(knobbly):
@@ -67,39 +73,39 @@ def test_an_impossible_budget_says_what_is_needed(knobbly):
 
 @pytest.mark.parametrize("shape", ["prop", "knobbly"])
 def test_uvs_are_even_apart_and_never_mirrored(knobbly, shape):
-    vertices, faces = decimate(*(knobbly if shape == "knobbly" else meshed(synthetic.distance_to_prop, 0.015)), 5000)
-    sources, charted, uvs = unwrap(vertices, faces, 2048)
-    areas, charts = uv_areas(uvs, charted), component_labels(charted, len(uvs))[charted[:, 0]]
-    density = np.sqrt(areas / trimesh.Trimesh(vertices[sources], charted, process=False).area_faces)
+    full = knobbly if shape == "knobbly" else mesh_of(synthetic.distance_to_prop, 0.015)
+    vertices, faces = decimate(*full, 5000)
+    source_vertices, uv_faces, uvs = unwrap(vertices, faces, 2048)
+    areas = uv_areas(uvs, uv_faces)
+    charts = component_labels(uv_faces, len(uvs))[uv_faces[:, 0]]
+    density = np.sqrt(areas / trimesh.Trimesh(vertices[source_vertices], uv_faces, process=False).area_faces)
     assert (areas > 0).all()
     assert 0 < uvs.min() < uvs.max() < 1
     assert np.quantile(density, [0.05, 0.95]) / np.median(density) == pytest.approx(1, abs=0.25)
-    assert shape == "knobbly" or (charts.max() < 100 and areas.sum() > 0.65)
-    owners = np.zeros((2048, 2048), np.float32)
-    for corners, chart in zip(uvs[charted], charts, strict=True):
-        cv2.fillConvexPoly(owners, (corners * 2048 * 16).astype(np.int32), int(chart) + 1, shift=4)
-    assert np.count_nonzero(owners) > areas.sum() * 2048**2  # or some lie on others
-    assert (cv2.dilate(owners, np.ones((5, 5))) == owners)[owners > 0].all()
+    if shape == "prop":
+        assert charts.max() < 100
+        assert areas.sum() > 0.65
+    chart_map = np.zeros((2048, 2048), np.float32)
+    for corners, chart in zip(uvs[uv_faces], charts, strict=True):
+        cv2.fillConvexPoly(chart_map, (corners * 2048 * 16).astype(np.int32), int(chart) + 1, shift=4)
+    assert np.count_nonzero(chart_map) > areas.sum() * 2048**2  # or some lie on others
+    assert (cv2.dilate(chart_map, np.ones((5, 5))) == chart_map)[chart_map > 0].all()
 
 
 def test_levels_of_detail_keep_their_place_in_the_texture():
-    vertices, faces = decimate(*meshed(synthetic.distance_to_prop, 0.015), 6000)
-    sources, charted, uvs = unwrap(vertices, faces, 1024)
-    levels, top = (
-        levels_of_detail(vertices[sources], charted, uvs, 2),
-        RayCaster(np.pad(uvs, ((0, 0), (0, 1))), charted),
-    )
+    vertices, faces = decimate(*mesh_of(synthetic.distance_to_prop, 0.015), 6000)
+    source_vertices, uv_faces, uvs = unwrap(vertices, faces, 1024)
+    vertices = vertices[source_vertices]
+    levels = levels_of_detail(vertices, uv_faces, uvs, 2)
     assert [len(level) for level in levels] == [3000, 1500]
-    assert trimesh.Trimesh(vertices[sources], levels[-1]).is_watertight
-    hits = top.cast(np.pad(uvs[levels[-1]].mean(1), ((0, 0), (0, 1)), constant_values=1), np.array([0, 0, -1]))
+    coarsest = levels[-1]
+    assert trimesh.Trimesh(vertices, coarsest).is_watertight
+    uv_caster = RayCaster(np.pad(uvs, ((0, 0), (0, 1))), uv_faces)
+    above_centres = np.pad(uvs[coarsest].mean(1), ((0, 0), (0, 1)), constant_values=1)
+    hits = uv_caster.cast(above_centres, np.array([0, 0, -1]))
     assert hits.hit.mean() > 0.95
-    assert (
-        np.quantile(
-            np.linalg.norm(hits.blend(vertices[sources]) - vertices[sources][levels[-1]].mean(1)[hits.hit], axis=1),
-            0.99,
-        )
-        < 0.02
-    )
+    drift = np.linalg.norm(hits.blend(vertices) - vertices[coarsest].mean(1)[hits.hit], axis=1)
+    assert np.quantile(drift, 0.99) < 0.02
 
 
 def test_the_collision_mesh_is_convex_light_and_holds_the_prop(knobbly):
@@ -110,105 +116,110 @@ def test_the_collision_mesh_is_convex_light_and_holds_the_prop(knobbly):
     assert ConvexHull(np.vstack([hull.vertices, knobbly[0]])).volume == pytest.approx(hull.volume, rel=1e-4)
 
 
+class Baked(NamedTuple):
+    asset: Asset
+    delit: Asset
+    shots: list[Shot]
+
+
 @pytest.fixture(scope="module")
 def baked(device, tmp_path_factory):
-    """From the true surface, and photos that each have their own exposure and a highlight in the middle."""
-    folder, shots, spot = tmp_path_factory.mktemp("glossy"), [], np.indices((300, 400)).T - [110, 200]
+    """From the true surface, and photos that each have a different exposure and a highlight in the middle."""
+    folder = tmp_path_factory.mktemp("glossy")
+    y, x = np.indices((300, 400))
+    highlight = 0.5 * np.exp(-((y - 110) ** 2 + (x - 200) ** 2) / 14**2)[..., None]
+    shots = []
     for number, camera in enumerate(synthetic.ring(24)):
-        gain, shine = 0.8 + 0.1 * (number % 4), 0.5 * np.exp(-(spot**2).sum(2).T / 14**2)[..., None]
-        synthetic.save(folder / f"{number}.png", synthetic.trace(camera)[0] * gain + shine)
+        gain = 0.8 + 0.1 * (number % 4)
+        synthetic.save(folder / f"{number}.png", synthetic.trace(camera)[0] * gain + highlight)
         shots.append(Shot(inspect(str(number), folder / f"{number}.png"), camera, [gain] * 3))
-    vertices, faces = meshed(synthetic.distance_to_prop, 0.008)
+    vertices, faces = mesh_of(synthetic.distance_to_prop, 0.008)
     surface = Surface(vertices, faces, np.zeros(0), np.zeros(0), 0.008, np.eye(4))
-    return [
-        build_asset(device, surface, shots, Order(400, 512, delight), Meter())[0] for delight in (False, True)
-    ], shots
+    asset, _ = build_asset(device, surface, shots, Order(400, 512), Meter())
+    delit, _ = build_asset(device, surface, shots, Order(400, 512, delight=True), Meter())
+    return Baked(asset, delit, shots)
 
 
-def looked_up(asset, picture):
+def sample_map(asset, texture):
     """Points of the mesh, a map's values there, and the mesh's normals and tangents."""
     hits = RayCaster(asset.vertices, asset.faces).look(synthetic.ring(7)[1])
     u, v = (hits.blend(asset.uvs) * 512).astype(int).T
-    return hits.blend(asset.vertices), picture[511 - v, u] / 255, hits.blend(asset.normals), hits.blend(asset.tangents)
+    return hits.blend(asset.vertices), texture[511 - v, u] / 255, hits.blend(asset.normals), hits.blend(asset.tangents)
 
 
 def test_highlights_and_exposure_stay_out_of_the_base_colour(baked):
-    asset, camera = baked[0][0], synthetic.ring(7)[1]
-    sight, (wanted, covered) = Viewer(asset, asset.base_colour).look(camera), synthetic.trace(camera)
-    both = covered[sight.covered]
-    assert psnr(sight.textured[both], wanted[sight.covered][both]) > 28
-    assert np.quantile((sight.textured - wanted[sight.covered])[both].mean(1), 0.98) < 0.09
+    asset = baked.asset
+    camera = synthetic.ring(7)[1]
+    render = Viewer(asset, asset.base_colour).look(camera)
+    truth, covered = synthetic.trace(camera)
+    in_both = covered[render.covered]
+    rendered = render.textured[in_both]
+    expected = truth[render.covered][in_both]
+    assert psnr(rendered, expected) > 28
+    assert np.quantile((rendered - expected).mean(1), 0.98) < 0.09
     assert asset.base_colour.max(2).min() > 0  # no texel is left black, seen or not
 
 
 def test_the_normal_map_restores_the_full_surface(baked):
-    points, tangent_normals, normals, tangents = looked_up(baked[0][0], baked[0][0].normal_map)
-    frame = np.stack([tangents[:, :3], np.cross(normals, tangents[:, :3]) * tangents[:, 3:], normals], 1)
-    true = unit(
-        np.stack(
-            [
-                synthetic.distance_to_prop(points + step) - synthetic.distance_to_prop(points - step)
-                for step in 1e-3 * np.eye(3)
-            ],
-            1,
-        )
-    )
-    mapped, bare = (
-        np.degrees(np.arccos((unit(own) * true).sum(1).clip(max=1))).mean()
-        for own in (np.einsum("nk,nkd->nd", 2 * tangent_normals - 1, frame), normals)
-    )
-    assert mapped < min(2.5, bare / 2)
+    points, tangent_normals, normals, tangents = sample_map(baked.asset, baked.asset.normal_map)
+    bitangents = np.cross(normals, tangents[:, :3]) * tangents[:, 3:]
+    frame = np.stack([tangents[:, :3], bitangents, normals], 1)
+    mapped_normals = np.einsum("nk,nkd->nd", 2 * tangent_normals - 1, frame)
+    sdf = synthetic.distance_to_prop
+    true_normals = unit(np.stack([sdf(points + step) - sdf(points - step) for step in 1e-3 * np.eye(3)], 1))
+
+    def mean_error_degrees(estimates):
+        cosines = (unit(estimates) * true_normals).sum(1).clip(max=1)
+        return np.degrees(np.arccos(cosines)).mean()
+
+    assert mean_error_degrees(mapped_normals) < min(2.5, mean_error_degrees(normals) / 2)
 
 
 def test_occlusion_darkens_the_crease_and_delighting_lifts_it(baked):
-    (points, ambient_occlusion, _, _), (lit, unlit) = (
-        looked_up(baked[0][0], baked[0][0].occlusion),
-        (looked_up(own, own.base_colour)[1] for own in baked[0]),
-    )
-    crease, top = (
-        (np.abs(points[:, 2] - 0.39) < 0.02) & (np.hypot(points[:, 0] - 0.05, points[:, 1]) < 0.22),
-        points[:, 2] > 0.75,
-    )
-    assert ambient_occlusion[crease].mean() < 0.6 < 0.98 < ambient_occlusion[top].mean()
-    assert unlit[crease].mean() > 1.1 * lit[crease].mean()
-    assert unlit[top].mean() == pytest.approx(lit[top].mean(), rel=0.01)
+    points, ambient_occlusion, _, _ = sample_map(baked.asset, baked.asset.occlusion)
+    lit = sample_map(baked.asset, baked.asset.base_colour)[1]
+    delit = sample_map(baked.delit, baked.delit.base_colour)[1]
+    x, y, z = points.T
+    crease = (np.abs(z - 0.39) < 0.02) & (np.hypot(x - 0.05, y) < 0.22)
+    top = z > 0.75
+    assert ambient_occlusion[crease].mean() < 0.6
+    assert ambient_occlusion[top].mean() > 0.98
+    assert delit[crease].mean() > 1.1 * lit[crease].mean()
+    assert delit[top].mean() == pytest.approx(lit[top].mean(), rel=0.01)
 
 
 def test_a_black_blank_or_misplaced_asset_fails(baked):
-    (asset, _), shots = baked
-    assert check_likeness(asset, asset.base_colour, shots[:4]) > 20
-    blank, aside = np.broadcast_to(np.median(asset.base_colour, (0, 1)), (64, 64, 3)).astype(np.uint8), np.eye(4)
-    aside[0, 3] = 0.15
-    for mesh, texture in ((asset, 0 * blank), (asset, blank), (asset.moved(aside), asset.base_colour)):
+    asset = baked.asset
+    shots = baked.shots[:4]
+    assert check_against_photos(asset, asset.base_colour, shots) > 20
+    blank = np.broadcast_to(np.median(asset.base_colour, (0, 1)), (64, 64, 3)).astype(np.uint8)
+    shift = np.eye(4)
+    shift[0, 3] = 0.15
+    for mesh, texture in ((asset, 0 * blank), (asset, blank), (asset.moved(shift), asset.base_colour)):
         with pytest.raises(JobError, match="does not look like the photos"):
-            check_likeness(mesh, texture, shots[:4])
+            check_against_photos(mesh, texture, shots)
 
 
 @pytest.fixture(scope="module")
 def everything(job, photos, tmp_path_factory):
     out = shutil.copytree(job.out, tmp_path_factory.mktemp("everything") / "out")
-    plenoprop.reconstruct(
-        photos.folder, out, Settings(**job.settings, lods=2, collision=True, formats="obj, PLY,stl", normals="directx")
-    )
+    settings = Settings(**job.settings, lods=2, collision=True, formats="obj, PLY,stl", normals="directx")
+    plenoprop.reconstruct(photos.folder, out, settings)
     return out
 
 
 def test_every_format_holds_the_same_prop(everything):
-    prop, levels = trimesh.load_mesh(everything / "prop.glb"), trimesh.load_scene(everything / "lods.glb")
-    assert {name: len(own.faces) for name, own in levels.geometry.items()} == {
-        "prop_LOD0": 3000,
-        "prop_LOD1": 1500,
-        "prop_LOD2": 750,
-    }
+    prop = trimesh.load_mesh(everything / "prop.glb")
+    levels = trimesh.load_scene(everything / "lods.glb")
+    triangle_counts = {name: len(level.faces) for name, level in levels.geometry.items()}
+    assert triangle_counts == {"prop_LOD0": 3000, "prop_LOD1": 1500, "prop_LOD2": 750}
     assert (everything / "lods.glb").stat().st_size < 1.3 * (everything / "prop.glb").stat().st_size  # one set of maps
     for kind, frame in (("obj", np.eye(4)), ("ply", GLTF_FROM_WORLD), ("stl", GLTF_FROM_WORLD)):
         other = trimesh.load_mesh(everything / "export" / f"prop.{kind}").apply_transform(frame)
         np.testing.assert_allclose(other.bounds, prop.bounds, atol=1e-5)
     assert trimesh.load_mesh(everything / "export" / "prop_LOD2.obj").visual.material.image.size == (1024, 1024)
-    opengl, directx = (
-        np.array(prop.visual.material.normalTexture),
-        np.array(Image.open(everything / "export" / "prop_normal.png")),
-    )
+    opengl = np.array(prop.visual.material.normalTexture)
+    directx = np.array(Image.open(everything / "export" / "prop_normal.png"))
     np.testing.assert_array_equal(directx, np.abs(opengl - np.array([0, 255, 0])))
 
 
@@ -226,38 +237,35 @@ def test_the_texture_size_only_bakes_again(tiny_set, tiny_copy):
     report = plenoprop.reconstruct(tiny_set, tiny_copy, Settings(**TINY, texture="2k"))
     assert [name for name, facts in report["stages"].items() if not facts["reused"]] == ["asset"]
     material = trimesh.load_mesh(tiny_copy / "prop.glb").visual.material
-    assert {own.size for own in (material.baseColorTexture, material.normalTexture, material.occlusionTexture)} == {
-        (2048, 2048)
-    }
+    textures = material.baseColorTexture, material.normalTexture, material.occlusionTexture
+    assert {texture.size for texture in textures} == {(2048, 2048)}
 
 
 def retopology(job, mirrored):
     surface = trimesh.load_mesh(job / "surface.ply")
     vertices, faces = decimate(surface.vertices, surface.faces, 300)
-    sources, faces, uvs = unwrap(vertices, faces, 1024)
-    return trimesh.Trimesh(
-        vertices[sources],
-        faces,
-        visual=trimesh.visual.TextureVisuals(1 - uvs if not mirrored else uvs[:, ::-1]),
-        process=False,
-    )
+    source_vertices, faces, uvs = unwrap(vertices, faces, 1024)
+    visual = trimesh.visual.TextureVisuals(uvs[:, ::-1] if mirrored else 1 - uvs)
+    return trimesh.Trimesh(vertices[source_vertices], faces, visual=visual, process=False)
 
 
 @pytest.mark.parametrize(("kind", "frame"), [("obj", np.eye(4)), ("glb", GLTF_FROM_WORLD)])
 def test_the_bake_runs_onto_a_supplied_mesh_where_it_stands(job, job_copy, photos, tmp_path, kind, frame):
     mesh = retopology(job.out, mirrored=kind == "obj")
-    mesh.copy().apply_transform(frame).export(tmp_path / f"own.{kind}")
-    plenoprop.reconstruct(photos.folder, job_copy, Settings(**job.settings, retopology=str(tmp_path / f"own.{kind}")))
+    path = tmp_path / f"supplied.{kind}"
+    mesh.copy().apply_transform(frame).export(path)
+    plenoprop.reconstruct(photos.folder, job_copy, Settings(**job.settings, retopology=str(path)))
     prop = trimesh.load_mesh(job_copy / "prop.glb").apply_transform(GLTF_FROM_WORLD.T)
     np.testing.assert_allclose(prop.triangles, mesh.triangles, atol=1e-5)
     np.testing.assert_allclose(prop.visual.uv[prop.faces], mesh.visual.uv[mesh.faces], atol=1e-5)
     hits = RayCaster(prop.vertices, prop.faces).look(cameras_in(job_copy)["09.jpg"])
-    shown = trimesh.visual.uv_to_color(hits.blend(prop.visual.uv), prop.visual.material.baseColorTexture)[:, :3] / 255
-    assert psnr(shown, synthetic.trace(photos.cameras["09.jpg"])[0].reshape(-1, 3)[hits.hit]) > 23
+    rendered = trimesh.visual.uv_to_color(hits.blend(prop.visual.uv), prop.visual.material.baseColorTexture)
+    expected = synthetic.trace(photos.cameras["09.jpg"])[0].reshape(-1, 3)[hits.hit]
+    assert psnr(rendered[:, :3] / 255, expected) > 23
 
 
 def test_a_supplied_mesh_that_will_not_do_is_told_why(tiny_job, tiny_copy, tiny_set, tmp_path):
-    retopology(tiny_job, False).apply_translation([3, 0, 0]).export(tmp_path / "far.obj")
+    retopology(tiny_job, mirrored=False).apply_translation([3, 0, 0]).export(tmp_path / "far.obj")
     trimesh.creation.box().export(tmp_path / "bare.obj")
     (tmp_path / "broken.glb").write_text("glTF")
     for name, cause in (("far.obj", "far from the scan"), ("bare.obj", "has no UVs"), ("broken.glb", "cannot be read")):

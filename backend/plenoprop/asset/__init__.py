@@ -1,1 +1,1 @@
-"""From the full surface to a light, textured mesh."""
+"""From the full surface to a low-poly, textured mesh."""

@@ -1,4 +1,4 @@
-"""Where each texel of a mesh lies on the full surface, and the maps that come from that surface's shape."""
+"""High-to-low-poly baking: where each texel lies on the full surface, its normal there, and its ambient occlusion."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,96 +14,106 @@ from ..mesh.ray_casting import RayCaster
 from ..mesh.uv_mesh import UvMesh, into_tangent_space
 from ..pictures import as_bytes
 
-TEXELS_AT_ONCE = 1 << 18
+TEXELS_PER_BATCH = 1 << 18
 CAGE = 0.06  # of the prop's size: how far from the mesh the full surface is looked for
-OCCLUSION_RAYS, LEAST_RAYS, SAMPLES = 3_000_000, 2, 200  # in all; at each vertex; and in each vertex's average
-OCCLUSION_REACH = 0.35  # of the prop's size
+OCCLUSION_RAYS = 3_000_000  # in all
+MIN_RAYS_PER_VERTEX = 2
+OCCLUSION_SAMPLES = 200  # rays in each vertex's average
+OCCLUSION_DISTANCE = 0.35  # of the prop's size
 
 
 class FullSurface:
     """In a frame in which the prop's longest side is 1."""
 
     def __init__(self, vertices: Array, faces: Array, cell: float) -> None:
-        self.vertices, self.faces, self.cell = vertices.astype(np.float32), faces, cell
-        self.normals, self.caster = vertex_normals(self.vertices, faces), RayCaster(vertices, faces)
+        self.vertices = vertices.astype(np.float32)
+        self.faces = faces
+        self.cell = cell
+        self.normals = vertex_normals(self.vertices, faces)
+        self.caster = RayCaster(vertices, faces)
 
     def ambient_occlusion(self) -> Array:
-        """Ambient occlusion at each vertex: a few rays from each, pooled over its neighbours, and so free of seams."""
-        count, random = len(self.vertices), np.random.default_rng(0)
-        rays = int(np.clip(OCCLUSION_RAYS // count, LEAST_RAYS, SAMPLES))
-        origins, blocked = self.vertices + self.normals * np.float32(self.cell / 2), np.zeros(count, np.float32)
+        """At each vertex, with 1 for open sky: a few rays from each, pooled over its neighbours, so free of seams."""
+        count = len(self.vertices)
+        random = np.random.default_rng(0)
+        rays = int(np.clip(OCCLUSION_RAYS // count, MIN_RAYS_PER_VERTEX, OCCLUSION_SAMPLES))
+        origins = self.vertices + self.normals * np.float32(self.cell / 2)
+        blocked = np.zeros(count, np.float32)
         for _ in range(rays):
-            ways = unit(self.normals + unit(random.standard_normal((count, 3), np.float32)))  # weighted by the cosine
-            blocked += (2 - 2 * self.caster.reach(origins, ways) / OCCLUSION_REACH).clip(0, 1) / rays
-        ends = self.faces.ravel(), np.roll(self.faces, 1, 1).ravel()
-        ring = sparse.csr_array((np.ones(self.faces.size, np.float32), ends), (count, count))
-        degrees = ring.sum(1)
-        for _ in range(round(SAMPLES / rays / 5) + 1):  # each round widens the pool by about five vertices
-            blocked = (blocked + ring @ blocked) / (1 + degrees)
+            directions = unit(self.normals + unit(random.standard_normal((count, 3), np.float32)))  # cosine-weighted
+            blocked += (2 - 2 * self.caster.hit_distances(origins, directions) / OCCLUSION_DISTANCE).clip(0, 1) / rays
+
+        edges = self.faces.ravel(), np.roll(self.faces, 1, 1).ravel()
+        adjacency = sparse.csr_array((np.ones(self.faces.size, np.float32), edges), (count, count))
+        degrees = adjacency.sum(1)
+        for _ in range(round(OCCLUSION_SAMPLES / rays / 5) + 1):  # each round widens the pool by about five vertices
+            blocked = (blocked + adjacency @ blocked) / (1 + degrees)
         return 1 - blocked
 
-    def under(self, points: Array, normals: Array, per_vertex: Array) -> tuple[Array, Array]:
+    def sample_along_normals(self, points: Array, normals: Array, per_vertex: Array) -> tuple[Array, Array]:
         """Values at the nearest surface along each normal that faces the same way; and where there is one."""
-        values, nearest = (
-            np.zeros((len(points), per_vertex.shape[1]), np.float32),
-            np.full(len(points), CAGE, np.float32),
-        )
-        lift, open_ = np.float32(self.cell), np.arange(len(points))
-        for way in (-1, 1):  # from just outside, the first ray settles nearly all
-            hits = self.caster.cast(points[open_] + lift * normals[open_], way * normals[open_])
-            own, away = open_[hits.hit], np.abs(lift + way * hits.distances)
-            better = (np.einsum("nd,nd->n", self.normals[hits.corners[:, 0]], normals[own]) > 0) & (away < nearest[own])
-            values[own[better]], nearest[own[better]] = hits.blend(per_vertex)[better], away[better]
-            open_ = np.flatnonzero(nearest > lift)
+        values = np.zeros((len(points), per_vertex.shape[1]), np.float32)
+        nearest = np.full(len(points), CAGE, np.float32)
+        offset = np.float32(self.cell)
+        pending = np.arange(len(points))
+        for sign in (-1, 1):  # from just outside, the inward ray resolves nearly all
+            hits = self.caster.cast(points[pending] + offset * normals[pending], sign * normals[pending])
+            indices = pending[hits.hit]
+            distances = np.abs(offset + sign * hits.distances)
+            same_facing = np.einsum("nd,nd->n", self.normals[hits.corners[:, 0]], normals[indices]) > 0
+            better = same_facing & (distances < nearest[indices])
+            values[indices[better]] = hits.blend(per_vertex)[better]
+            nearest[indices[better]] = distances[better]
+            pending = np.flatnonzero(nearest > offset)
         return values, nearest < CAGE
 
 
 @dataclass
 class Atlas:
-    """Arrays have a row for each covered texel, in reading order."""
+    """Arrays have a row for each covered texel, in row-major order."""
 
     covered: Array
     points: Array  # on the full surface
-    normals: Array  # the mesh's own
+    normals: Array  # of the low-poly mesh
     tangent_normals: Array  # the full surface's normals in tangent space, as bytes
-    ambient_occlusion: Array
+    ambient_occlusion: Array  # as bytes
 
-    def picture(self, values: Array) -> Array:
-        """Texels between the charts repeat the nearest in one, so that filtering and mipmaps find no gaps."""
+    def to_map(self, values: Array) -> Array:
+        """Texels between the charts repeat the nearest in one, so that filtering and mipmaps find no holes."""
         return values[self.nearest]
 
     @cached_property
     def nearest(self) -> Array:
-        gaps = (~self.covered).view(np.uint8)
-        return cv2.distanceTransformWithLabels(gaps, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1] - 1
+        """For every texel of the map, the row of the nearest covered one."""
+        gutter = (~self.covered).view(np.uint8)
+        return cv2.distanceTransformWithLabels(gutter, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1] - 1
 
 
-def lay_out(mesh: UvMesh, full: FullSurface, size: int) -> Atlas:
-    flat, centres = (
-        RayCaster(np.pad(mesh.uvs, ((0, 0), (0, 1))), mesh.faces),
-        (np.arange(size, dtype=np.float32) + 0.5) / size,
-    )
-    own = np.hstack([mesh.vertices, mesh.normals, mesh.tangents]).astype(np.float32)
-    detail, rows = (
-        np.column_stack([full.vertices, full.normals, full.ambient_occlusion()]),
-        max(1, TEXELS_AT_ONCE // size),
-    )
+def rasterise_atlas(mesh: UvMesh, full: FullSurface, size: int) -> Atlas:
+    """A ray straight down onto the UV layout finds each texel's triangle."""
+    uv_caster = RayCaster(np.pad(mesh.uvs, ((0, 0), (0, 1))), mesh.faces)
+    texel_centres = (np.arange(size, dtype=np.float32) + 0.5) / size
+    mesh_attributes = np.hstack([mesh.vertices, mesh.normals, mesh.tangents]).astype(np.float32)
+    surface_attributes = np.column_stack([full.vertices, full.normals, full.ambient_occlusion()])
+    rows_per_batch = max(1, TEXELS_PER_BATCH // size)
 
-    def band(top: int) -> tuple[Array, ...]:
-        u, v = np.meshgrid(centres, 1 - centres[top : top + rows])
-        hits = flat.cast(np.stack([u.ravel(), v.ravel(), np.ones_like(u.ravel())], 1), np.array([0, 0, -1]))
-        points, raw, tangents = np.split(hits.blend(own), [3, 6], 1)
-        normals = unit(raw)
-        values, found = full.under(points, normals, detail)
+    def rasterise_rows(top: int) -> tuple[Array, ...]:
+        u, v = np.meshgrid(texel_centres, 1 - texel_centres[top : top + rows_per_batch])
+        hits = uv_caster.cast(np.stack([u.ravel(), v.ravel(), np.ones_like(u.ravel())], 1), np.array([0, 0, -1]))
+        points, interpolated_normals, tangents = np.split(hits.blend(mesh_attributes), [3, 6], 1)
+        normals = unit(interpolated_normals)
+        values, found = full.sample_along_normals(points, normals, surface_attributes)
         values[~found] = np.column_stack([points[~found], normals[~found], np.ones((~found).sum())])
-        tangent_normals = into_tangent_space(values[:, 3:6], raw, tangents)
+        surface_points, surface_normals, ambient_occlusion = np.split(values, [3, 6], 1)
+        tangent_normals = into_tangent_space(surface_normals, interpolated_normals, tangents)
         tangent_normals[:, 2] = tangent_normals[:, 2].clip(0.05)  # engines rebuild it from the other two
         return (
             hits.hit.reshape(-1, size),
-            values[:, :3].copy(),
+            surface_points.copy(),
             normals,
             as_bytes(unit(tangent_normals) / 2 + 0.5),
-            as_bytes(values[:, 6]),
+            as_bytes(ambient_occlusion[:, 0]),
         )
 
-    return Atlas(*map(np.concatenate, zip(*in_threads(band, range(0, size, rows)), strict=True)))
+    batches = in_threads(rasterise_rows, range(0, size, rows_per_batch))
+    return Atlas(*map(np.concatenate, zip(*batches, strict=True)))

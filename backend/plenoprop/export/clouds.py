@@ -15,5 +15,6 @@ PLY_HEADER = (
 def write_cloud(path: Path, points: Array, colours: Array) -> None:
     """By hand, because trimesh cannot write a cloud with no points, which is what some data sets have."""
     rows = np.empty(len(points), [("point", "<f4", 3), ("colour", "u1", 3)])
-    rows["point"], rows["colour"] = points, colours
+    rows["point"] = points
+    rows["colour"] = colours
     path.write_bytes(PLY_HEADER.format(len(rows)).encode() + rows.tobytes())

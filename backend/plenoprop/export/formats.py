@@ -15,7 +15,6 @@ from ..mesh.uv_mesh import UvMesh
 
 NAME = "prop"
 ROUGHNESS = 0.85
-MAPS = ("base_colour", "normal", "occlusion")
 MATERIAL = f"""newmtl {NAME}
 Kd 1 1 1
 Ks 0.04 0.04 0.04
@@ -27,8 +26,8 @@ map_Bump -bm 1 {NAME}_normal.png
 """
 
 
-def quickly_packed(levels: Array) -> Image.Image:
-    image = Image.fromarray(levels)
+def fast_png(pixels: Array) -> Image.Image:
+    image = Image.fromarray(pixels)
     image.encoderinfo = {"compress_level": 2}  # trimesh saves it, and the default is five times slower for a tenth less
     return image
 
@@ -43,35 +42,38 @@ def as_trimesh(mesh: UvMesh, material: Any) -> trimesh.Trimesh:
     return trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_normals=mesh.normals, visual=visual, process=False)
 
 
-def name_tangents(tree: dict[str, Any]) -> None:
-    """trimesh marks every attribute that it does not know as an application's own."""
-    for attributes in (primitive["attributes"] for mesh in tree["meshes"] for primitive in mesh["primitives"]):
-        if "_TANGENT" in attributes:
-            attributes["TANGENT"] = attributes.pop("_TANGENT")
+def restore_tangent_names(tree: dict[str, Any]) -> None:
+    """trimesh marks every attribute that it does not know as application-specific, with an underscore."""
+    for mesh in tree["meshes"]:
+        for primitive in mesh["primitives"]:
+            attributes = primitive["attributes"]
+            if "_TANGENT" in attributes:
+                attributes["TANGENT"] = attributes.pop("_TANGENT")
 
 
 def write_glb(path: Path, parts: dict[str, trimesh.Trimesh]) -> None:
     scene = trimesh.Scene()
     for name, part in parts.items():
         scene.add_geometry(part, node_name=name, geom_name=name)
-    path.write_bytes(trimesh.exchange.gltf.export_glb(scene, include_normals=True, tree_postprocessor=name_tangents))
+    glb = trimesh.exchange.gltf.export_glb(scene, include_normals=True, tree_postprocessor=restore_tangent_names)
+    path.write_bytes(glb)
 
 
 def write_textured(path: Path, meshes: dict[str, UvMesh], asset: Asset) -> None:
     """The meshes share one material."""
     material = trimesh.visual.material.PBRMaterial(
         NAME,
-        baseColorTexture=quickly_packed(asset.base_colour),
-        normalTexture=quickly_packed(asset.normal_map),
-        occlusionTexture=quickly_packed(asset.occlusion),
+        baseColorTexture=fast_png(asset.base_colour),
+        normalTexture=fast_png(asset.normal_map),
+        occlusionTexture=fast_png(asset.occlusion),
         metallicFactor=0.0,
         roughnessFactor=ROUGHNESS,
     )
     parts = {}
     for name, mesh in meshes.items():
-        turned = mesh.moved(GLTF_FROM_WORLD)
-        parts[name] = as_trimesh(turned, material)
-        parts[name].vertex_attributes["TANGENT"] = turned.tangents.astype(np.float32)
+        y_up = mesh.moved(GLTF_FROM_WORLD)
+        parts[name] = as_trimesh(y_up, material)
+        parts[name].vertex_attributes["TANGENT"] = y_up.tangents.astype(np.float32)
     write_glb(path, parts)
 
 
@@ -80,16 +82,20 @@ def write_hull(path: Path, hull: trimesh.Trimesh) -> None:
 
 
 def write_maps(folder: Path, asset: Asset, directx: bool) -> None:
-    normals = asset.normal_map ^ np.array([0, 255, 0], np.uint8) if directx else asset.normal_map
-    maps = zip(MAPS, (asset.base_colour, normals, asset.occlusion), strict=True)
-    list(in_threads(lambda named: quickly_packed(named[1]).save(folder / f"{NAME}_{named[0]}.png"), maps))
+    """DirectX's normal maps have green down."""
+    normal_map = asset.normal_map ^ np.array([0, 255, 0], np.uint8) if directx else asset.normal_map
+    maps = {"base_colour": asset.base_colour, "normal": normal_map, "occlusion": asset.occlusion}
+    list(in_threads(lambda name: fast_png(maps[name]).save(folder / f"{NAME}_{name}.png"), maps))
 
 
-def write_plain(path: Path, mesh: UvMesh, asset: Asset) -> None:
-    """OBJ names the maps, and has Y up, as its readers assume. PLY has the base colour at its vertices."""
+def write_mesh(path: Path, mesh: UvMesh, asset: Asset) -> None:
+    """As OBJ, PLY or STL, by the suffix.
+
+    OBJ names the maps, and has Y up, as its readers assume. PLY has the base colour at its vertices.
+    """
     if path.suffix == ".obj":
-        turned = as_trimesh(mesh.moved(GLTF_FROM_WORLD), trimesh.visual.material.SimpleMaterial(name=NAME))
-        path.write_text(trimesh.exchange.obj.export_obj(turned, True, mtl_name=f"{NAME}.mtl", header=None), "ascii")
+        y_up = as_trimesh(mesh.moved(GLTF_FROM_WORLD), trimesh.visual.material.SimpleMaterial(name=NAME))
+        path.write_text(trimesh.exchange.obj.export_obj(y_up, True, mtl_name=f"{NAME}.mtl", header=None), "ascii")
         path.with_name(f"{NAME}.mtl").write_text(MATERIAL, "ascii")  # trimesh's has no normal map
         return
     colours = trimesh.visual.uv_to_color(mesh.uvs, Image.fromarray(asset.base_colour))

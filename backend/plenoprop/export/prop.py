@@ -9,7 +9,8 @@ import trimesh
 from ..asset.building import Asset
 from ..geometry import GLTF_FROM_WORLD, Array, transform
 from ..jobfolder import files
-from ..mesh.decimation import collision_hull, levels_of_detail
+from ..mesh.collision import collision_hull
+from ..mesh.decimation import levels_of_detail
 from ..progress import Meter
 from ..protocol.events import Topic
 from ..protocol.settings import Settings
@@ -28,29 +29,30 @@ def write_surface(folder: Path, surface: Surface, world_from_solve: Array) -> No
 
 def write_asset(folder: Path, asset: Asset, settings: Settings, world_from_solve: Array) -> list[int]:
     """Returns the triangles in each level of detail."""
-    top, extras, kinds = (
-        asset.moved(world_from_solve),
-        folder / files.EXTRAS,
-        settings.extras.intersection(MESH_FORMATS),
-    )
-    lighter = levels_of_detail(top.vertices, top.faces, top.uvs, settings.lods) if settings.lods else []
-    levels = [top, *(formats.with_faces(top, faces) for faces in lighter)]
+    mesh = asset.moved(world_from_solve)
+    lod_faces = levels_of_detail(mesh.vertices, mesh.faces, mesh.uvs, settings.lods) if settings.lods else []
+    levels = [mesh, *(formats.with_faces(mesh, faces) for faces in lod_faces)]
     names = [f"{formats.NAME}_LOD{number}" for number in range(len(levels))]
-    formats.write_textured(folder / files.PROP, {formats.NAME: top}, asset)
+    formats.write_textured(folder / files.PROP, {formats.NAME: mesh}, asset)
     if settings.lods:
         formats.write_textured(folder / files.LODS, dict(zip(names, levels, strict=True)), asset)
+
+    extras = folder / files.EXTRAS
     extras.mkdir(exist_ok=True)
-    if settings.extras & {"obj", "png"} or settings.normals == "directx":
-        formats.write_maps(extras, asset, settings.normals == "directx")
-    for kind in kinds:
+    directx = settings.normals == "directx"
+    if settings.extras & {"obj", "png"} or directx:
+        formats.write_maps(extras, asset, directx)
+    extensions = settings.extras.intersection(MESH_FORMATS)
+    for extension in extensions:
         for name, level in zip([formats.NAME, *names[1:]], levels, strict=True):
-            formats.write_plain(extras / f"{name}.{kind}", level, asset)
+            formats.write_mesh(extras / f"{name}.{extension}", level, asset)
+
     if settings.collision:
-        hull = collision_hull(top.vertices)
+        hull = collision_hull(mesh.vertices)
         formats.write_hull(folder / files.COLLISION, hull)
-        for kind in kinds:
-            placed = hull.copy().apply_transform(GLTF_FROM_WORLD) if kind == "obj" else hull
-            placed.export(extras / f"{formats.NAME}_collision.{kind}")
+        for extension in extensions:
+            oriented = hull.copy().apply_transform(GLTF_FROM_WORLD) if extension == "obj" else hull
+            oriented.export(extras / f"{formats.NAME}_collision.{extension}")
     return [len(level.faces) for level in levels]
 
 
@@ -58,7 +60,9 @@ def write_prop(
     surface: Surface, asset: Asset, settings: Settings, world_from_solve: Array, meter: Meter, folder: Path
 ) -> dict[str, Any]:
     write_surface(folder, surface, world_from_solve)
-    levels = write_asset(folder, asset, settings, world_from_solve)
-    if len(levels) <= settings.lods:
-        meter.caution(Topic.TRIANGLE_BUDGET, f"The UV seams allow no level of detail under {levels[-1]:,} triangles.")
-    return {"levels_of_detail": levels, "size": np.ptp(transform(world_from_solve, surface.vertices), axis=0).tolist()}
+    triangle_counts = write_asset(folder, asset, settings, world_from_solve)
+    if len(triangle_counts) <= settings.lods:
+        text = f"The UV seams allow no level of detail under {triangle_counts[-1]:,} triangles."
+        meter.caution(Topic.TRIANGLE_BUDGET, text)
+    size = np.ptp(transform(world_from_solve, surface.vertices), axis=0)
+    return {"levels_of_detail": triangle_counts, "size": size.tolist()}

@@ -1,1 +1,1 @@
-"""Triangle meshes, for any stage: normals, components, ray casting, decimation and unwrapping."""
+"""Triangle meshes, for any stage: normals, components, ray casting, decimation, collision hulls and unwrapping."""

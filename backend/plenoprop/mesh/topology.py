@@ -7,14 +7,17 @@ from scipy.sparse.csgraph import connected_components
 from ..geometry import Array
 
 
-def compact_vertices(faces: Array, vertices: int) -> tuple[Array, Array]:
+def compact_vertices(faces: Array, vertex_count: int) -> tuple[Array, Array]:
     """Which vertices the faces use, and the faces in terms of those."""
-    used = np.zeros(vertices, bool)
+    used = np.zeros(vertex_count, bool)
     used[faces] = True
-    return used, (used.cumsum(dtype=np.int32) - 1)[faces]
+    new_indices = used.cumsum(dtype=np.int32) - 1
+    return used, new_indices[faces]
 
 
-def component_labels(faces: Array, vertices: int) -> Array:
-    """For each vertex, the number of its connected piece."""
-    links = coo_array((np.ones(2 * len(faces), bool), (faces[:, :2].ravel(), faces[:, 1:].ravel())), (vertices,) * 2)
-    return connected_components(links, directed=False)[1]
+def component_labels(faces: Array, vertex_count: int) -> Array:
+    """For each vertex, the number of its connected component."""
+    adjacency = coo_array(
+        (np.ones(2 * len(faces), bool), (faces[:, :2].ravel(), faces[:, 1:].ravel())), (vertex_count, vertex_count)
+    )
+    return connected_components(adjacency, directed=False)[1]

@@ -1,4 +1,4 @@
-"""A mesh with UVs, and its tangent space."""
+"""A mesh with UVs, and its tangent space, which follows MikkTSpace (Mikkelsen, 2008)."""
 
 from dataclasses import dataclass
 
@@ -16,44 +16,57 @@ class UvMesh:
     faces: Array
 
     def moved(self, similarity: Array) -> "UvMesh":
-        normals, along = (unit(vectors @ similarity[:3, :3].T) for vectors in (self.normals, self.tangents[:, :3]))
-        return UvMesh(
-            transform(similarity, self.vertices),
-            normals,
-            np.column_stack([along, self.tangents[:, 3]]),
-            self.uvs,
-            self.faces,
-        )
+        linear = similarity[:3, :3]
+        normals = unit(self.normals @ linear.T)
+        tangents = np.column_stack([unit(self.tangents[:, :3] @ linear.T), self.tangents[:, 3]])
+        return UvMesh(transform(similarity, self.vertices), normals, tangents, self.uvs, self.faces)
 
 
 def uv_areas(uvs: Array, faces: Array) -> Array:
     """Negative where a face is mirrored."""
-    first, second = (uvs[faces[:, corner]] - uvs[faces[:, 0]] for corner in (1, 2))
-    return (first[:, 0] * second[:, 1] - first[:, 1] * second[:, 0]) / 2
+    first_side = uvs[faces[:, 1]] - uvs[faces[:, 0]]
+    second_side = uvs[faces[:, 2]] - uvs[faces[:, 0]]
+    return (first_side[:, 0] * second_side[:, 1] - first_side[:, 1] * second_side[:, 0]) / 2
 
 
-def flattened(vectors: Array, normals: Array) -> Array:
+def in_tangent_plane(vectors: Array, normals: Array) -> Array:
+    """Projected, and of unit length."""
     return unit(vectors - normals * (vectors * normals).sum(-1, keepdims=True))
 
 
 def with_tangents(vertices: Array, normals: Array, uvs: Array, faces: Array) -> UvMesh:
-    """By MikkTSpace's rule: each face's tangent, laid in a vertex's own plane, weighted by the face's angle there."""
+    """Each face's tangent is laid in a vertex's tangent plane, and weighted by the face's angle there.
+
+    A vertex that both mirrored and unmirrored faces use is split in two.
+    """
     mirrored = uv_areas(uvs, faces) < 0
-    kept, faces = np.unique(2 * faces.astype(np.int64) + mirrored[:, None], return_inverse=True)
-    vertices, normals, uvs, faces = vertices[kept // 2], unit(normals[kept // 2]), uvs[kept // 2], faces.reshape(-1, 3)
-    corners, rises, planes = vertices[faces], uvs[faces, 1], normals[faces]
-    along = (corners[:, 1] - corners[:, 0]) * (rises[:, 2] - rises[:, 0])[:, None]
-    along -= (corners[:, 2] - corners[:, 0]) * (rises[:, 1] - rises[:, 0])[:, None]
-    sides = [flattened(np.roll(corners, way, 1) - corners, planes) for way in (1, -1)]
-    angles = np.arccos((sides[0] * sides[1]).sum(2, keepdims=True).clip(-1, 1))
+    keys, faces = np.unique(2 * faces.astype(np.int64) + mirrored[:, None], return_inverse=True)
+    faces = faces.reshape(-1, 3)
+    source_vertices = keys // 2
+    handedness = 1 - 2 * (keys % 2)
+    vertices = vertices[source_vertices]
+    normals = unit(normals[source_vertices])
+    uvs = uvs[source_vertices]
+
+    triangles = vertices[faces]
+    v = uvs[faces, 1]
+    face_tangents = (triangles[:, 1] - triangles[:, 0]) * (v[:, 2] - v[:, 0])[:, None]
+    face_tangents -= (triangles[:, 2] - triangles[:, 0]) * (v[:, 1] - v[:, 0])[:, None]
+    face_tangents = np.where(mirrored[:, None], -face_tangents, face_tangents)
+
+    corner_normals = normals[faces]
+    to_previous = in_tangent_plane(np.roll(triangles, 1, 1) - triangles, corner_normals)
+    to_next = in_tangent_plane(np.roll(triangles, -1, 1) - triangles, corner_normals)
+    angles = np.arccos((to_previous * to_next).sum(2, keepdims=True).clip(-1, 1))
     tangents = 1e-9 * np.cross(normals, np.eye(3)[np.abs(normals).argmin(1)])  # for faces with no area in the atlas
-    np.add.at(tangents, faces, angles * flattened(np.where(mirrored[:, None], -along, along)[:, None], planes))
-    return UvMesh(vertices, normals, np.column_stack([unit(tangents), 1 - 2 * (kept % 2)]), uvs, faces)
+    np.add.at(tangents, faces, angles * in_tangent_plane(face_tangents[:, None], corner_normals))
+    return UvMesh(vertices, normals, np.column_stack([unit(tangents), handedness]), uvs, faces)
 
 
-def into_tangent_space(wanted: Array, normals: Array, tangents: Array) -> Array:
+def into_tangent_space(vectors: Array, normals: Array, tangents: Array) -> Array:
     """The inverse of what shaders do, which use the interpolated normal and tangent as they come, unnormalised."""
-    along, sign = tangents[:, :3], np.sign(tangents[:, 3:])
-    across = sign * np.cross(normals, along)
-    rows = np.cross(across, normals), np.cross(normals, along), np.cross(along, across)
-    return unit(sign * np.stack([np.einsum("nd,nd->n", wanted, row) for row in rows], 1))
+    handedness = np.sign(tangents[:, 3:])
+    tangents = tangents[:, :3]
+    bitangents = handedness * np.cross(normals, tangents)
+    adjugate = np.cross(bitangents, normals), np.cross(normals, tangents), np.cross(tangents, bitangents)
+    return unit(handedness * np.stack([np.einsum("nd,nd->n", vectors, row) for row in adjugate], 1))
