@@ -16,40 +16,55 @@ from programs import cameras_in
 pytestmark = pytest.mark.slow
 
 
+def share_near(source, target, tolerance):
+    """The share of one mesh's vertices that lie within `tolerance` of another."""
+    points = source.vertices[::50]
+    distances = np.linalg.norm(Shape(target.vertices, target.faces).nearest(points) - points, axis=1)
+    return (distances < tolerance).mean()
+
+
+def truth_from_output(capture, out):
+    """The similarity that takes a job's cameras to the true ones."""
+    frames = json.loads((capture / "truth" / "transforms.json").read_text())["frames"]
+    true_poses = {frame["file_path"].rpartition("/")[2]: np.array(frame["transform_matrix"]) for frame in frames}
+    cameras = cameras_in(out)
+    positions = np.array([camera.position for camera in cameras.values()])
+    true_positions = np.array([true_poses[name][:3, 3] for name in cameras])
+    return fit_similarity(positions, true_positions)
+
+
 @pytest.fixture
 def scan(tmp_path, monkeypatch):
-    """Gives the report, the surface, and the shares of it and of the true one that lie within 3% of the other."""
+    """Gives the report, the surface, and its precision and recall at 3% of the true prop's size."""
 
     def run(name):
         monkeypatch.setitem(studio.SCENES, name, replace(studio.SCENES[name], width=768))
-        capture, out = studio.shoot(name, tmp_path), tmp_path / "out"
+        capture = studio.shoot(name, tmp_path)
+        out = tmp_path / "out"
         report = plenoprop.reconstruct(capture / "images", out, plenoprop.Settings(quality="draft"))
-        frames, found = json.loads((capture / "truth" / "transforms.json").read_text())["frames"], cameras_in(out)
-        true = {frame["file_path"].rpartition("/")[2]: np.array(frame["transform_matrix"])[:3, 3] for frame in frames}
-        fit = fit_similarity(np.array([own.position for own in found.values()]), np.array([true[own] for own in found]))
-        mesh, prop = trimesh.load_mesh(out / "surface.ply"), trimesh.load_mesh(capture / "truth" / "prop.ply")
-        mesh.vertices = transform(fit, mesh.vertices)
-
-        def near(source, target):
-            points = source.vertices[::50]
-            misses = np.linalg.norm(Shape(target.vertices, target.faces).nearest(points) - points, axis=1)
-            return (misses < 0.03 * prop.scale).mean()
-
+        mesh = trimesh.load_mesh(out / "surface.ply")
+        mesh.vertices = transform(truth_from_output(capture, out), mesh.vertices)
         assert mesh.is_watertight
-        return report, mesh, near(mesh, prop), near(prop, mesh)
+        true_mesh = trimesh.load_mesh(capture / "truth" / "prop.ply")
+        tolerance = 0.03 * true_mesh.scale
+        precision = share_near(mesh, true_mesh, tolerance)
+        recall = share_near(true_mesh, mesh, tolerance)
+        return report, mesh, precision, recall
 
     return run
 
 
 @pytest.mark.parametrize("name", ["thin", "leafy", "group", "plain"])
 def test_nothing_of_it_is_lost_or_hollowed(scan, name):
-    _, _, true, whole = scan(name)
-    assert min(true, whole) > 0.98
+    _, _, precision, recall = scan(name)
+    assert precision > 0.98
+    assert recall > 0.98
 
 
 def test_hard_low_sun_is_named_and_its_glare_stays_off_the_prop(scan):
-    report, mesh, true, _ = scan("sun")
-    assert (mesh.body_count, true > 0.9) == (1, True)
+    report, mesh, precision, _ = scan("sun")
+    assert mesh.body_count == 1
+    assert precision > 0.9
     assert any("low sun" in advice for advice in report["advice"])
 
 

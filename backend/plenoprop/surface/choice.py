@@ -1,4 +1,4 @@
-"""Which part of the scene is the prop, found on a coarse lattice."""
+"""Which part of the scene is the prop: connected components of a coarse TSDF, and a graph cut where they touch."""
 
 import itertools
 from collections.abc import Callable
@@ -14,15 +14,15 @@ from ..poses.aim import half_view
 from ..progress import Meter
 from ..protocol.errors import Refusal
 from ..protocol.events import Topic
-from .clipping import clearance, heights, outside_region
-from .closure import guess_unseen, within_reach
-from .fusion import PSEUDO_COUNT, framings, fuse, hits_in, render_depths
+from .clipping import box_distance, clearance, heights
+from .closure import inpaint_unseen, near_convex_hull
+from .fusion import framings, fuse, render_depths, thin_part_distance, unproject, view_agreement
 from .graph_cut import SurfaceGraph, part
 from .volume import Lattice
 
 Painter = Callable[[int, Camera], Array]  # a view's RGB bytes, through a camera that frames part of it
 
-REACH, CELLS = 1.4, 112  # of the search, in the stage frame; and across it
+REACH, CELLS = 1.4, 112  # of the search, in the object frame; and across it
 VIEWS, RAY_SPACING = 60, 0.7
 FRAMED = 0.15  # share of the photos that must frame a point for it to be part of the prop
 AIMED_AT = 0.25  # a piece that draws this share of the favourite's attention is part of the prop too
@@ -100,11 +100,11 @@ def search_space(choice: Choice) -> tuple[Lattice, Array]:
     corners = corners.clip(-8 * REACH, 8 * REACH)  # the field holds nothing usable so far out
     cell = max(float(np.ptp(corners, axis=0).max()) / CELLS, REACH / CELLS / 2)
     lattice = Lattice.filling(corners.min(0) - 3 * cell, corners.max(0) + 3 * cell, cell)
-    return lattice, outside_region(lattice, choice.region) < 2 * cell
+    return lattice, box_distance(lattice, choice.region) < 2 * cell
 
 
 class CoarseTsdf:
-    """Everything is in the stage frame. Arrays cover the lattice."""
+    """Everything is in the object frame. Arrays cover the lattice."""
 
     def __init__(self, field: Field, cameras: list[Camera], layout: SceneLayout, choice: Choice, meter: Meter) -> None:
         self.field, self.cameras, self.layout, self.choice, self.meter = field, cameras[:VIEWS], layout, choice, meter
@@ -135,17 +135,17 @@ class CoarseTsdf:
     def cells_shown(self, place: int) -> Array:
         """For each pixel of a view, the number of the cell that it shows, or -1."""
         lattice = self.lattice
-        cells = ((hits_in(self.field.device, self.depths, place)[0] - lattice.low) / lattice.cell).round().astype(int)
+        cells = ((unproject(self.field.device, self.depths, place)[0] - lattice.low) / lattice.cell).round().astype(int)
         inside = ((cells >= 0) & (cells < lattice.shape)).all(1)
         return np.where(inside, np.ravel_multi_index(cells.T, lattice.shape, "clip"), -1).astype(np.int32)
 
     def find_agreed(self) -> Array:
-        """Twigs, leaves and wires are too thin to fuse, but most views that see their cells meet something there."""
+        """The thin parts. On this lattice, a view touches the cells that its pixels show."""
         views = np.zeros(self.within.size + 1, np.float32)
         for cells in self.struck:
             views[cells] += 1
-        needed = AGREED * (self.spread(self.votes.seen, np.inf) + PSEUDO_COUNT)
-        return (views[:-1].reshape(needed.shape) > needed) & ~ndimage.maximum_filter(self.supports, 3)
+        agreement = view_agreement(views[:-1].reshape(self.lattice.shape), self.spread(self.votes.seen, np.inf))
+        return (thin_part_distance(agreement, AGREED) < 0) & ~ndimage.maximum_filter(self.supports, 3)
 
     def solid(self) -> Array:
         """A little fat, so that thin parts stay joined."""
@@ -154,10 +154,10 @@ class CoarseTsdf:
     def close(self, shown: Array | None = None) -> None:
         """Guess what no photo saw, and keep the guess near the cells that are `shown` to be the prop's."""
         floor, clear = self.layout.floor, ~(self.foreign | self.supports)
-        hidden = self.spread(self.votes.doubt > self.votes.seen, 0) & clear
-        unseen = hidden if shown is None else within_reach(shown, hidden & ~self.parted)
+        hidden = self.spread(self.votes.prior_weight > self.votes.seen, 0) & clear
+        unseen = hidden if shown is None else near_convex_hull(shown, hidden & ~self.parted)
         sunk = heights(self.lattice, floor) < clearance(floor, 1.5 * self.lattice.cell) if floor else clear & False
-        self.guess = guess_unseen(np.where(clear & ~self.parted & ~hidden, self.distances, 1), unseen, sunk)
+        self.guess = inpaint_unseen(np.where(clear & ~self.parted & ~hidden, self.distances, 1), unseen, sunk)
         self.distances = self.spread(self.votes.distances(self.guess[self.within]), 1)
 
     def pick(self) -> tuple[Array, bool]:

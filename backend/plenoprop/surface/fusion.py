@@ -1,4 +1,8 @@
-"""Fuses the field's depth, as the photos' cameras see it, into a truncated signed distance."""
+"""TSDF fusion (Curless and Levoy, 1996) of the field's depth, as the photos' cameras see it.
+
+Distances are in truncations, so they run from -1 to 1. A mean distance loses thin parts, so those are found by the
+views' agreement on where a surface is.
+"""
 
 import itertools
 import math
@@ -21,80 +25,103 @@ from ..views import make_views
 from .volume import Lattice
 
 FAR = 1e6  # the depth of a ray that meets nothing
-CHUNK = 1 << 20
-HIDDEN_DOUBT = 0.06  # what a view that has a point hidden counts for, against one that sees it
-MOST_DOUBT = 1.5
-AGREED, THICK = 0.26, 0.2  # a share of the views; bands
+BATCH = 1 << 20  # points that are fused at once
+CROP_MARGIN = 4  # pixels
+MIN_CROP = 4  # pixels
+HIDDEN_WEIGHT = 0.06  # what a view that has a point hidden counts for, against one that sees it
+MAX_PRIOR_WEIGHT = 1.5  # views
 PSEUDO_COUNT = 4  # views that are taken to disagree, so that a floater before a few cameras is not agreed on
+MIN_AGREEMENT = 0.26  # the share of the views that must put a surface in a thin part
+THICK_DEPTH = 0.2  # truncations: a part that goes deeper than this is thick
 
 
 def framing(camera: Camera, low: Array, high: Array, spacing: float) -> Camera | None:
     """The part of a camera's picture that holds a box, with rays about `spacing` apart there. None if no part does."""
-    lens, corners = camera.lens, np.array(list(itertools.product(*zip(low, high, strict=True))))
+    lens = camera.lens
+    corners = np.array(list(itertools.product(*zip(low, high, strict=True))))
     pixels, depths = camera.project(corners)
-    first, last = np.zeros(2), np.array([lens.width, lens.height], float)
+    top_left = np.zeros(2)
+    bottom_right = np.array([lens.width, lens.height], float)
     if depths.min() > 0:
-        first, last = np.maximum(first, pixels.min(0) - 4), np.minimum(last, pixels.max(0) + 4)
-    if depths.max() <= 0 or (last - first).min() < 4:
+        top_left = np.maximum(top_left, pixels.min(0) - CROP_MARGIN)
+        bottom_right = np.minimum(bottom_right, pixels.max(0) + CROP_MARGIN)
+    size = bottom_right - top_left
+    if depths.max() <= 0 or size.min() < MIN_CROP:
         return None
-    part = lens.cropped(*first.astype(int), *(last - first).astype(int))
-    shrink = min(1.0, float(np.linalg.norm(camera.position - (low + high) / 2)) / (spacing * lens.fx))
-    return Camera(part.resized(*(max(2, math.ceil(side * shrink)) for side in (part.width, part.height))), camera.pose)
+    crop = lens.cropped(*top_left.astype(int), *size.astype(int))
+    distance = float(np.linalg.norm(camera.position - (low + high) / 2))
+    scale = min(1.0, distance / (spacing * lens.fx))
+    width, height = (max(2, math.ceil(side * scale)) for side in (crop.width, crop.height))
+    return Camera(crop.resized(width, height), camera.pose)
 
 
 def framings(cameras: list[Camera], lattice: Lattice, spacing: float) -> dict[int, Camera]:
-    """By their numbers, the cameras that see a lattice, each cut down to it."""
-    framed = (framing(camera, lattice.low, lattice.high, spacing) for camera in cameras)
-    return {number: camera for number, camera in enumerate(framed) if camera}
+    """By their numbers, the cameras that see a lattice, each cropped to it."""
+    cropped = (framing(camera, lattice.low, lattice.high, spacing) for camera in cameras)
+    return {number: camera for number, camera in enumerate(cropped) if camera}
 
 
 def render_depths(field: Field, cameras: list[Camera], meter: Meter) -> Views:
-    pictures = (depth.where(depth > 0, FAR) for depth in map(field.depths, cameras))
-    return make_views(field.device, cameras, meter.track(pictures, len(cameras)), torch.float32)
+    depth_maps = (depth.where(depth > 0, FAR) for depth in map(field.depths, cameras))
+    return make_views(field.device, cameras, meter.track(depth_maps, len(cameras)), torch.float32)
 
 
-def hits_in(device: Device, depths: Views, number: int) -> tuple[Array, Tensor]:
+def unproject(device: Device, depths: Views, number: int) -> tuple[Array, Tensor]:
     """The points that one view's pixels show, and their rays."""
     depth = depths.pixels[depths.starts[number] : depths.starts[number + 1]]
     rays = torch.empty(len(depth), Ray.COLUMNS, device=device.torch)
     device.each(picture_ray, len(rays), depths.cameras[number], 0, rays)
     rays[:, Ray.DEPTH] = depth
-    return torch.addcmul(
-        rays[:, : Ray.DIRECTION], rays[:, Ray.DIRECTION : Ray.NEAR], depth[:, None]
-    ).cpu().numpy(), rays
+    origins = rays[:, Ray.ORIGIN : Ray.ORIGIN + 3]
+    directions = rays[:, Ray.DIRECTION : Ray.DIRECTION + 3]
+    return torch.addcmul(origins, directions, depth[:, None]).cpu().numpy(), rays
 
 
-class Votes(NamedTuple):
-    total: Array  # of the truncated distances, in bands
-    seen: Array  # the views that gave one
-    hidden: Array
-    touching: Array
+def view_agreement(touching: Array, seen: Array) -> Array:
+    """Of the views that have `seen` each point, the share that put a surface there."""
+    return touching / (seen + PSEUDO_COUNT)
 
-    @property
-    def doubt(self) -> Array:
-        return (HIDDEN_DOUBT * self.hidden).clip(max=MOST_DOUBT) * (1 - self.seen / (2 * MOST_DOUBT + 1)).clip(0)
 
-    @property
-    def agreement(self) -> Array:
-        """The share of the views that put a surface here. Unlike a mean distance, it holds on to thin parts."""
-        return self.touching / (self.seen + PSEUDO_COUNT)
-
-    def distances(self, guess: Array | float = -1.0) -> Array:
-        """From -1 to 1 bands. `guess` stands for what no view sees, or a view or two while the rest have it hidden."""
-        doubt = self.doubt
-        return (self.total + doubt * guess + 1e-6) / (self.seen + doubt + 1e-6)
+def thin_part_distance(agreement: Array, min_agreement: float) -> Array:
+    """Negative where enough views agree. Twigs, leaves and wires are too thin to fuse, but most views meet them."""
+    return 1 - agreement / min_agreement
 
 
 def with_thin_parts(distances: Array, agreement: Array) -> Array:
     """Where no thick part is near, what the views agree on counts as inside. It looks two cells away."""
-    thick = (-ndimage.minimum_filter(distances, 5) / THICK - 1).clip(0)
-    return np.minimum(distances, 1 - ndimage.gaussian_filter(agreement, 0.6, radius=2) / AGREED + thick)
+    thick_nearby = (-ndimage.minimum_filter(distances, 5) / THICK_DEPTH - 1).clip(0)
+    thin_parts = thin_part_distance(ndimage.gaussian_filter(agreement, 0.6, radius=2), MIN_AGREEMENT)
+    return np.minimum(distances, thin_parts + thick_nearby)
 
 
-def fuse(device: Device, depths: Views, points: Array, band: float) -> Votes:
-    parts = []
-    for part in torch.from_numpy(points).float().contiguous().split(CHUNK):
-        votes = torch.empty(len(part), len(Votes._fields), device=device.torch)
-        device.each(fuse_point, len(part), part.to(device.torch), depths, f32(band), votes)
-        parts.append(votes.cpu())
-    return Votes(*torch.cat(parts).numpy().T)
+class Votes(NamedTuple):
+    """What the views say of each point."""
+
+    distance_sum: Array  # of the truncated distances
+    seen: Array  # the views that gave one
+    hidden: Array  # the views that had the point hidden
+    touching: Array  # the views whose surface runs through the point; one that is only near counts in part
+
+    @property
+    def prior_weight(self) -> Array:
+        """In views. It grows with those that have the point hidden, and fades with those that see it."""
+        fade = (1 - self.seen / (2 * MAX_PRIOR_WEIGHT + 1)).clip(0)
+        return (HIDDEN_WEIGHT * self.hidden).clip(max=MAX_PRIOR_WEIGHT) * fade
+
+    @property
+    def agreement(self) -> Array:
+        return view_agreement(self.touching, self.seen)
+
+    def distances(self, prior: Array | float = -1.0) -> Array:
+        """The TSDF. `prior` stands for what no view sees, or a view or two while the rest have it hidden."""
+        prior_weight = self.prior_weight
+        return (self.distance_sum + prior_weight * prior + 1e-6) / (self.seen + prior_weight + 1e-6)
+
+
+def fuse(device: Device, depths: Views, points: Array, truncation: float) -> Votes:
+    batch_votes = []
+    for batch in torch.from_numpy(points).float().contiguous().split(BATCH):
+        votes = torch.empty(len(batch), len(Votes._fields), device=device.torch)
+        device.each(fuse_point, len(batch), batch.to(device.torch), depths, f32(truncation), votes)
+        batch_votes.append(votes.cpu())
+    return Votes(*torch.cat(batch_votes).numpy().T)

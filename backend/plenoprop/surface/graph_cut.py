@@ -1,6 +1,7 @@
 """Parts a prop from surroundings that no plane describes: a rumpled cloth, a corner, a shadow taken for a bump.
 
-It is GrabCut on the cells of the fused surface. The cut likes to run where the colour changes and along creases.
+It is GrabCut (Rother, Kolmogorov and Blake, 2004) with colour histograms, on the surface cells of the coarse TSDF.
+The pairwise term makes the cut cheap where the colour changes and along creases.
 """
 
 import itertools

@@ -1,6 +1,6 @@
-"""The photos as the refinement sees them: cut down to the prop, with its outline for a mask.
+"""The SDF's training set: the photos cropped to the prop and normalised in contrast, with its silhouette for a mask.
 
-The field gets a prop's outline right even where its depth is wrong, since it has to hide what is behind.
+The field gets a prop's silhouette right even where its depth is wrong, since it has to hide what is behind.
 """
 
 import math
@@ -22,83 +22,118 @@ from ..geometry import Array, Camera
 from ..pictures import as_bytes
 from ..progress import Meter
 from ..views import make_views, packed
-from .fusion import FAR, fuse, hits_in
+from .fusion import FAR, fuse, unproject
 
-PATTERN, BROAD, CONTRAST, NOISE = 3.0, 0.8, 0.16, 0.012
-STRAY_VIEWS = 0.02
-IN_FRONT = 4  # voxels by which a thing must hide the prop for a pixel to say nothing
+DETAIL_SIGMA = 3.0  # pixels: the blur that parts fine pattern from broad shading
+BASE_GAIN = 0.8  # on broad shading
+DETAIL_CONTRAST = 0.16  # the RMS that fine pattern is brought to, where white is 1
+NOISE_FLOOR = 0.012  # the RMS under which fine pattern is amplified no further
+HULL_OUTLIERS = 0.02  # the share of the views that may see the background through a point of the visual hull
+OCCLUSION_MARGIN = 4  # voxels by which a thing must hide the prop for a pixel to say nothing
 
 
 @dataclass
 class Silhouettes:
     device: Device
     cameras: list[Camera]
-    views: Views
+    views: Views  # packed RGBA, with the silhouette for alpha
     importance: Tensor  # for each tile, whether it is on the prop or beside it
     points: Array  # the sparse ones on the prop
     ground: float  # the height under which the prop cannot be told from its floor
     depths: Views  # the field's
 
-    def in_hull(self, points: Array) -> Array:
-        """Whether each point is within the outline of next to every photo."""
-        clear = self.views._replace(pixels=torch.where(self.views.pixels >> 24 == 0, FAR, -FAR))
-        return fuse(self.device, clear, points, 1).seen <= STRAY_VIEWS * len(self.cameras)
+    def in_visual_hull(self, points: Array) -> Array:
+        """Whether each point is within the silhouette of next to every photo."""
+        # As depth maps that see all along a background pixel's ray, and nothing along any other.
+        carving = self.views._replace(pixels=torch.where(self.views.pixels >> 24 == 0, FAR, -FAR))
+        return fuse(self.device, carving, points, 1).seen <= HULL_OUTLIERS * len(self.cameras)
 
 
 def cut_to(shot: Shot, camera: Camera) -> Array:
     """The part of the photo that `camera` frames, at its size."""
-    whole, part = shot.camera.lens, camera.lens
-    picture = decode(shot.photo, math.ceil(max(shot.photo.size) * part.fx / whole.fx))
-    own = whole.resized(*picture.shape[1::-1])
-    x, y = own.fx / part.fx, own.fy / part.fy
-    source = np.array([[x, 0, (0.5 - part.cx) * x + own.cx - 0.5], [0, y, (0.5 - part.cy) * y + own.cy - 0.5]])
+    target = camera.lens
+    picture = decode(shot.photo, math.ceil(max(shot.photo.size) * target.fx / shot.camera.lens.fx))
+    height, width = picture.shape[:2]
+    source = shot.camera.lens.resized(width, height)
+    scale_x = source.fx / target.fx
+    scale_y = source.fy / target.fy
+    source_from_target = np.array(
+        [
+            [scale_x, 0, (0.5 - target.cx) * scale_x + source.cx - 0.5],
+            [0, scale_y, (0.5 - target.cy) * scale_y + source.cy - 0.5],
+        ]
+    )
+    size = target.width, target.height
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(picture, source, (part.width, part.height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.warpAffine(picture, source_from_target, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
-def evened(picture: Array, gain: list[float], prop: Array) -> Array:
-    """Fine pattern is brought to one contrast, however dark the paint. Broad shading and gloss are played down."""
-    colours, on = picture[..., :3] / (255 * np.array(gain, np.float32)), prop.astype(np.float32)
-    cover = cv2.GaussianBlur(on, (0, 0), PATTERN) + 1e-4
-    broad = cv2.GaussianBlur(colours * on[..., None], (0, 0), PATTERN) / cover[..., None]
-    fine = colours - broad
-    energy = cv2.GaussianBlur(cv2.transform(fine * fine, np.full((1, 3), 1 / 3)) * on, (0, 0), PATTERN) / cover
-    return as_bytes(0.5 + BROAD * (broad - 0.5) + fine * (CONTRAST / np.sqrt(energy + NOISE**2))[..., None])
+def normalise_contrast(picture: Array, gain: list[float], mask: Array) -> Array:
+    """Fine pattern is brought to one contrast, however dark the paint. Broad shading and gloss are played down.
+
+    The local means are taken over the pixels in `mask` alone, by normalised convolution.
+    """
+
+    def blurred(values: Array) -> Array:
+        return cv2.GaussianBlur(values, (0, 0), DETAIL_SIGMA)
+
+    colours = picture[..., :3] / (255 * np.array(gain, np.float32))
+    weights = mask.astype(np.float32)
+    coverage = blurred(weights) + 1e-4
+    base = blurred(colours * weights[..., None]) / coverage[..., None]
+    detail = colours - base
+    channel_mean = np.full((1, 3), 1 / 3)
+    variance = blurred(cv2.transform(detail * detail, channel_mean) * weights) / coverage
+    detail_gain = DETAIL_CONTRAST / np.sqrt(variance + NOISE_FLOOR**2)
+    return as_bytes(0.5 + BASE_GAIN * (base - 0.5) + detail * detail_gain[..., None])
+
+
+def tiles_near(mask: Array) -> Array:
+    """For each tile of a picture, whether the mask is set in it or within two pixels."""
+    dilated = cv2.dilate(mask.view(np.uint8), np.ones((5, 5)))
+    tops, lefts = (np.arange(0, side, TILE) for side in dilated.shape)
+    return np.maximum.reduceat(np.maximum.reduceat(dilated, tops, 0), lefts, 1).ravel()
 
 
 def trace_silhouettes(
     shots: list[Shot],
     cameras: list[Camera],
     depths: Views,
-    start: Field,
+    fused_prop: Field,
     in_prop: Callable[[Array], Array],
     points: Array,
     ground: float,
     meter: Meter,
 ) -> Silhouettes:
-    """`depths` are the field's, through `cameras`. `start` is the fused prop alone."""
-    device, pictures, importance = start.device, [], []
-    photos = in_threads(lambda number: cut_to(shots[number], cameras[number]), range(len(shots)))
-    for number, picture in enumerate(meter.track(photos, len(shots))):
-        (hits, rays), photo = hits_in(device, depths, number), shots[number].photo
-        prop, depth = in_prop(hits).reshape(picture.shape[:2]), rays[:, Ray.DEPTH].clone()
-        device.find_depths(start.grid, rays)
-        met, nothing = rays[:, Ray.DEPTH], (depth == FAR).cpu().numpy()
-        sunk = (met > 0) & (rays[:, Ray.ORIGIN + 2] + met * rays[:, Ray.DIRECTION + 2] < ground)
-        covered = (sunk | (met > depth + IN_FRONT * start.voxel_size)).cpu().numpy()
-        if photo.masked and not photo.rough_mask:
-            alpha = picture[..., 3] * (prop | nothing.reshape(prop.shape))
+    """`depths` are the field's, through `cameras`. `fused_prop` is the prop alone, as a narrow band."""
+    device = fused_prop.device
+    pictures = []
+    tile_importances = []
+    crops = in_threads(lambda number: cut_to(shots[number], cameras[number]), range(len(shots)))
+    for number, picture in enumerate(meter.track(crops, len(shots))):
+        shot = shots[number]
+        shape = picture.shape[:2]
+
+        hits, rays = unproject(device, depths, number)
+        on_prop = in_prop(hits).reshape(shape)
+        field_depth = rays[:, Ray.DEPTH].clone()
+        misses_field = (field_depth == FAR).cpu().numpy().reshape(shape)
+
+        device.find_depths(fused_prop.grid, rays)
+        prop_depth = rays[:, Ray.DEPTH]
+        meets_prop = prop_depth > 0
+        below_ground = meets_prop & (rays[:, Ray.ORIGIN + 2] + prop_depth * rays[:, Ray.DIRECTION + 2] < ground)
+        occluded = prop_depth > field_depth + OCCLUSION_MARGIN * fused_prop.voxel_size
+        unknown = (below_ground | occluded).cpu().numpy().reshape(shape) & ~on_prop
+
+        if shot.photo.masked and not shot.photo.rough_mask:
+            alpha = picture[..., 3] * (on_prop | misses_field)
         else:
-            alpha = cv2.GaussianBlur(prop * np.uint8(255), (3, 3), 0.6)
-        picture[..., :3] = evened(picture, shots[number].gain, alpha > 127)
-        picture[..., 3] = np.where(covered.reshape(prop.shape) & ~prop, UNKNOWN_ALPHA, alpha)
-        near = cv2.dilate(
-            (prop | (rays[:, Ray.DEPTH] > 0).cpu().numpy().reshape(prop.shape)).view(np.uint8), np.ones((5, 5))
-        )
-        steps = [np.arange(0, side, TILE) for side in near.shape]
-        importance.append(np.maximum.reduceat(np.maximum.reduceat(near, steps[0], 0), steps[1], 1).ravel())
+            alpha = cv2.GaussianBlur(on_prop * np.uint8(255), (3, 3), 0.6)
+        picture[..., :3] = normalise_contrast(picture, shot.gain, alpha > 127)
+        picture[..., 3] = np.where(unknown, UNKNOWN_ALPHA, alpha)
+        tile_importances.append(tiles_near(on_prop | meets_prop.cpu().numpy().reshape(shape)))
         pictures.append(packed(picture))
-    tiles = torch.from_numpy(np.concatenate(importance)).to(device.torch, torch.float32)
-    return Silhouettes(
-        device, cameras, make_views(device, cameras, pictures, torch.int32), tiles, points, ground, depths
-    )
+    importance = torch.from_numpy(np.concatenate(tile_importances)).to(device.torch, torch.float32)
+    views = make_views(device, cameras, pictures, torch.int32)
+    return Silhouettes(device, cameras, views, importance, points, ground, depths)

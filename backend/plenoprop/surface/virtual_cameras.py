@@ -1,4 +1,4 @@
-"""Cameras all round a field that has no photos."""
+"""Cameras on a Fibonacci sphere round a field that has no photos."""
 
 import numpy as np
 import torch
@@ -10,8 +10,9 @@ from ..field.model import Field
 from ..geometry import Array, Camera, Lens, look_at
 from ..protocol.errors import Refusal
 
-COUNT = 80
+CAMERA_COUNT = 80
 DISTANCE = 3.0  # in radii of what the field holds
+MARGIN = 3  # voxels round what the field holds
 LENS = Lens(4096, 4096, 5500, 5500, 2048, 2048)  # finer than any grid; each view is shrunk to the voxels
 GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 
@@ -19,19 +20,27 @@ GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 def bounds_of(field: Field) -> Array:
     """`solve_from_box`, for a box round all the voxels that are not clear."""
     grid = field.grid
-    row_cells = field.row_cells[1:][grid.density[field.row_cells[1:]] > (0 if grid.rule == RELU else FAINT)]
-    if not len(row_cells):
+    min_density = 0 if grid.rule == RELU else FAINT
+    row_cells = field.row_cells[1:]
+    occupied = row_cells[grid.density[row_cells] > min_density]
+    if not len(occupied):
         raise Refusal("The checkpoint is empty: none of its voxels has any density.")
-    ends = torch.stack(torch.stack(torch.unravel_index(row_cells.long(), shape_of(grid))).aminmax(dim=1))
-    low, high = (origin_of(grid) + (ends + ends.new_tensor([[-3], [3]])) * float(grid.voxel)).cpu().numpy()
-    field_from_box = np.diag([*(high - low) / 2, 1]).astype(float)
+    indices = torch.stack(torch.unravel_index(occupied.long(), shape_of(grid)))
+    corners = torch.stack(indices.aminmax(dim=1))
+    corners = corners + corners.new_tensor([[-MARGIN], [MARGIN]])
+    low, high = (origin_of(grid) + corners * float(grid.voxel)).cpu().numpy()
+    half_sides = (high - low) / 2
+    field_from_box = np.diag([*half_sides, 1]).astype(float)
     field_from_box[:3, 3] = (low + high) / 2
     return np.linalg.inv(field.field_from_solve) @ field_from_box
 
 
 def cameras_round(solve_from_box: Array) -> list[Camera]:
     """Evenly over a sphere, from the top down."""
-    heights, turns = 1 - (np.arange(COUNT) + 0.5) * 2 / COUNT, np.arange(COUNT) * GOLDEN_ANGLE
-    ways = np.column_stack([np.sqrt(1 - heights**2) * np.cos(turns), np.sqrt(1 - heights**2) * np.sin(turns), heights])
-    centre, radius = solve_from_box[:3, 3], np.linalg.norm(solve_from_box[:3, :3])
-    return [Camera(LENS, look_at(centre + DISTANCE * radius * way, centre)) for way in ways]
+    heights = 1 - (np.arange(CAMERA_COUNT) + 0.5) * 2 / CAMERA_COUNT
+    azimuths = np.arange(CAMERA_COUNT) * GOLDEN_ANGLE
+    ring_radii = np.sqrt(1 - heights**2)
+    directions = np.column_stack([ring_radii * np.cos(azimuths), ring_radii * np.sin(azimuths), heights])
+    centre = solve_from_box[:3, 3]
+    radius = np.linalg.norm(solve_from_box[:3, :3])
+    return [Camera(LENS, look_at(centre + DISTANCE * radius * direction, centre)) for direction in directions]

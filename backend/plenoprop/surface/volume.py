@@ -1,4 +1,7 @@
-"""A truncated signed distance, kept in blocks so that its memory follows the surface."""
+"""Regular lattices, and a block-sparse TSDF whose memory follows the surface.
+
+Ranges of lattice indices run from `first` up to `last`, which is one past the end.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -8,18 +11,31 @@ import numpy as np
 
 from ..geometry import Array
 
-BLOCK, CHUNK = 8, 64  # cells along the side of what is stored, and of what is worked on
-OUTSIDE, INSIDE = 0, 1  # the rows that stand for every block that is all 1, or all -1
+BLOCK = 8  # cells along the side of what is stored
+CHUNK = 64  # cells along the side of what is worked on
+OUTSIDE = 0  # the row that stands for every block that is all 1
+INSIDE = 1  # the row that stands for every block that is all -1
+SATURATED = 0.999  # values of a greater magnitude count as 1 or -1
+
+
+def slices(first: Array, last: Array) -> tuple[slice, ...]:
+    return tuple(map(slice, first, last))
+
+
+def without_halo(values: Array, halo: int) -> Array:
+    """Less `halo` cells on each of its six sides."""
+    return values[halo:-halo, halo:-halo, halo:-halo]
 
 
 @dataclass(frozen=True)
 class Lattice:
-    low: Array
-    cell: float
+    low: Array  # the position of its first point
+    cell: float  # the distance between neighbouring points
     shape: tuple[int, ...]
 
     @classmethod
     def filling(cls, low: Array, high: Array, cell: float, multiple: int = 1) -> "Lattice":
+        """The smallest that covers a box, with each side a multiple of `multiple` points."""
         counts = np.ceil(((high - low) / cell + 1) / multiple).astype(int) * multiple
         return cls(low, cell, tuple(counts.tolist()))
 
@@ -30,43 +46,47 @@ class Lattice:
     def part(self, first: Array, last: Array) -> "Lattice":
         return Lattice(self.low + first * self.cell, self.cell, tuple((last - first).tolist()))
 
-    def shrunk(self, by: int) -> "Lattice":
-        """With a point in the middle of each cube of `by` points a side."""
-        return Lattice(self.low + (by - 1) / 2 * self.cell, by * self.cell, tuple(size // by for size in self.shape))
+    def downsampled(self, factor: int) -> "Lattice":
+        """With a point in the middle of each cube of `factor` points a side."""
+        low = self.low + (factor - 1) / 2 * self.cell
+        return Lattice(low, factor * self.cell, tuple(size // factor for size in self.shape))
 
-    def points(self, where: Array) -> Array:
-        return (self.low + np.argwhere(where) * self.cell).astype(np.float32)
+    def points(self, mask: Array) -> Array:
+        return (self.low + np.argwhere(mask) * self.cell).astype(np.float32)
 
     def axes(self) -> list[Array]:
         """Each coordinate, shaped to broadcast over the lattice."""
         lines = [
-            (low + self.cell * np.arange(n)).astype(np.float32) for low, n in zip(self.low, self.shape, strict=True)
+            (low + self.cell * np.arange(size)).astype(np.float32)
+            for low, size in zip(self.low, self.shape, strict=True)
         ]
         return list(np.meshgrid(*lines, indexing="ij", sparse=True))
 
     def along(self, direction: Array, offset: float) -> Array:
         """`direction @ point + offset`, at every point."""
-        (x, y, z), (a, b, c) = self.axes(), direction.astype(np.float32)
+        x, y, z = self.axes()
+        a, b, c = direction.astype(np.float32)
         return x * a + y * b + (z * c + np.float32(offset))
 
     def resampled(self, values: Array, onto: "Lattice") -> Array:
-        """Values on this lattice, interpolated at another's points."""
+        """Values on this lattice, interpolated trilinearly at another's points."""
         for axis, line in enumerate(onto.axes()):
-            row_cells = ((line - np.float32(self.low[axis])) / np.float32(self.cell)).clip(0, self.shape[axis] - 1.001)
-            below = row_cells.ravel().astype(int)
-            first = values.take(below, axis)
-            values = first + (values.take(below + 1, axis) - first) * (row_cells % 1)
+            coordinates = (line - np.float32(self.low[axis])) / np.float32(self.cell)
+            coordinates = coordinates.clip(0, self.shape[axis] - 1.001)
+            indices = coordinates.ravel().astype(int)
+            below = values.take(indices, axis)
+            values = below + (values.take(indices + 1, axis) - below) * (coordinates % 1)
         return values
 
     def chunks(self) -> Iterator[tuple[Array, Array]]:
-        """The first index of each, and the one past its last."""
+        """The `first` and `last` of each."""
         for corner in itertools.product(*(range(0, size, CHUNK) for size in self.shape)):
             yield np.array(corner), np.minimum(np.add(corner, CHUNK), self.shape)
 
 
 @dataclass
 class Volume:
-    """From -1 inside to 1 outside. All beyond the lattice is outside."""
+    """A TSDF, from -1 inside to 1 outside. All beyond the lattice is outside."""
 
     lattice: Lattice
     rows: Array  # for each block, its row in `blocks`
@@ -74,41 +94,48 @@ class Volume:
 
     @classmethod
     def build(cls, lattice: Lattice, fill: Callable[[Array, Array], Array]) -> "Volume":
-        """`fill` gives the values of one chunk. The lattice's sides are multiples of BLOCK."""
+        """`fill(first, last)` gives the values of one chunk. The lattice's sides are multiples of BLOCK."""
         rows = np.zeros([size // BLOCK for size in lattice.shape], np.int32)
-        stored, count = [np.stack([np.full((BLOCK,) * 3, side, np.float32) for side in (1, -1)])], 2
+        uniform_blocks = np.stack([np.full((BLOCK, BLOCK, BLOCK), sign, np.float32) for sign in (1, -1)])
+        stored = [uniform_blocks]
+        row_count = len(uniform_blocks)
         for first, last in lattice.chunks():
             x, y, z = (last - first) // BLOCK
-            cubes = fill(first, last).reshape(x, BLOCK, y, BLOCK, z, BLOCK).transpose(0, 2, 4, 1, 3, 5)
-            cubes = cubes.reshape(-1, BLOCK**3).clip(-1, 1).astype(np.float32)
-            outside, inside = cubes.min(1) > 0.999, cubes.max(1) < -0.999
-            own, mixed = np.where(inside, INSIDE, OUTSIDE), ~(outside | inside)
-            own[mixed] = count + np.arange(mixed.sum())
-            rows[tuple(map(slice, first // BLOCK, last // BLOCK))] = own.reshape(x, y, z)
-            stored.append(cubes[mixed].reshape(-1, BLOCK, BLOCK, BLOCK))
-            count += len(stored[-1])
+            blocks = fill(first, last).reshape(x, BLOCK, y, BLOCK, z, BLOCK).transpose(0, 2, 4, 1, 3, 5)
+            blocks = blocks.reshape(-1, BLOCK**3).clip(-1, 1).astype(np.float32)
+            outside = blocks.min(1) > SATURATED
+            inside = blocks.max(1) < -SATURATED
+            mixed = ~(outside | inside)
+            chunk_rows = np.where(inside, INSIDE, OUTSIDE)
+            chunk_rows[mixed] = row_count + np.arange(mixed.sum())
+            rows[slices(first // BLOCK, last // BLOCK)] = chunk_rows.reshape(x, y, z)
+            stored.append(blocks[mixed].reshape(-1, BLOCK, BLOCK, BLOCK))
+            row_count += len(stored[-1])
         return cls(lattice, rows, np.concatenate(stored))
 
     def rows_in(self, first: Array, last: Array) -> Array:
-        low, high = first // BLOCK, -(-last // BLOCK)
-        within = self.rows[tuple(map(slice, low.clip(0), high))]
-        return np.pad(within, np.stack([(-low).clip(0), (high - self.rows.shape).clip(0)], 1))
+        """The rows of the blocks that a range overlaps. It may reach beyond the lattice."""
+        low = first // BLOCK
+        high = -(-last // BLOCK)  # rounded up
+        padding = np.stack([(-low).clip(0), (high - self.rows.shape).clip(0)], 1)
+        return np.pad(self.rows[slices(low.clip(0), high)], padding, constant_values=OUTSIDE)
 
-    def is_plain(self, first: Array, last: Array) -> bool:
+    def is_uniform(self, first: Array, last: Array) -> bool:
         rows = self.rows_in(first, last)
         return bool((rows == OUTSIDE).all() or (rows == INSIDE).all())
 
     def read(self, first: Array, last: Array) -> Array:
         rows = self.rows_in(first, last)
         values = self.blocks[rows].transpose(0, 3, 1, 4, 2, 5).reshape([BLOCK * count for count in rows.shape])
-        return np.ascontiguousarray(values[tuple(map(slice, first % BLOCK, first % BLOCK + last - first))])
+        offset = first % BLOCK
+        return np.ascontiguousarray(values[slices(offset, offset + last - first)])
 
     def filtered(self, function: Callable[[Array], Array], halo: int) -> "Volume":
         """`function` looks `halo` cells away at most, and leaves a constant as it is."""
 
         def fill(first: Array, last: Array) -> Array:
-            if self.is_plain(first - halo, last + halo):
+            if self.is_uniform(first - halo, last + halo):
                 return self.read(first, last)
-            return function(self.read(first - halo, last + halo))[(slice(halo, -halo),) * 3]
+            return without_halo(function(self.read(first - halo, last + halo)), halo)
 
         return Volume.build(self.lattice, fill)
