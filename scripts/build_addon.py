@@ -11,6 +11,7 @@ import tomllib
 import zipfile
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 PLATFORMS = {
@@ -26,13 +27,17 @@ BLENDERS = {"3.11": {"blender_version_max": NEWER_PYTHON}, "3.13": {}}
 
 
 def fetch_wheel(folder: Path, *arguments: str) -> Path:
-    done = subprocess.run(
-        [sys.executable, "-m", "pip", *arguments, str(folder), "--no-deps"], capture_output=True, text=True
-    )
+    """The last of pip's arguments is the option that takes the folder."""
+    command = [sys.executable, "-m", "pip", *arguments, str(folder), "--no-deps"]
+    done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stdout + done.stderr)
     (wheel,) = folder.glob("*.whl")
     return wheel
+
+
+def project_table() -> dict[str, Any]:
+    return tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 
 
 def pins() -> str:
@@ -40,10 +45,9 @@ def pins() -> str:
 
     All but torch's are ceilings, since the newest wheel can need a newer system than the artist has.
     """
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    names = [re.split(r"[^\w-]", requirement)[0] for requirement in project["dependencies"]]
-    signs = dict.fromkeys(names, "<=") | {"torch": "=="}
-    return "".join(f"{name}{signs[name]}{metadata.version(name).partition('+')[0]}\n" for name in names)
+    names = [re.split(r"[^\w-]", requirement)[0] for requirement in project_table()["dependencies"]]
+    operators = dict.fromkeys(names, "<=") | {"torch": "=="}
+    return "".join(f"{name}{operators[name]}{metadata.version(name).partition('+')[0]}\n" for name in names)
 
 
 def write_index(folder: Path, archives: dict[Path, str]) -> None:
@@ -55,18 +59,19 @@ def write_index(folder: Path, archives: dict[Path, str]) -> None:
         del entry["wheels"]
         entry |= {"python_versions": [python], "archive_url": f"./{path.name}", "archive_size": path.stat().st_size}
         entry |= {"archive_hash": f"sha256:{hashlib.sha256(path.read_bytes()).hexdigest()}"}
-        entries.append(entry | ({} if BLENDERS[python] else {"blender_version_min": NEWER_PYTHON}))
+        if not BLENDERS[python]:
+            entry["blender_version_min"] = NEWER_PYTHON
+        entries.append(entry)
     (folder / "index.json").write_text(json.dumps({"version": "v1", "blocklist": [], "data": entries}, indent=1))
 
 
 def write_zip(target: Path, manifest: dict[str, object], wheels: list[Path], uv: Path) -> None:
     source = ROOT / "blender_addon"
     manifest = manifest | {"wheels": [f"./wheels/{wheel.name}" for wheel in wheels]}
+    template = (source / "blender_manifest.toml").read_text(encoding="utf-8")
     added = "".join(f"{key} = {json.dumps(value)}\n" for key, value in manifest.items())
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr(
-            "blender_manifest.toml", added + (source / "blender_manifest.toml").read_text(encoding="utf-8")
-        )
+        archive.writestr("blender_manifest.toml", added + template)
         archive.write(ROOT / "LICENSE", "LICENSE")
         for file in sorted(source.rglob("*.py")):
             archive.write(file, file.relative_to(source))
@@ -79,19 +84,21 @@ def write_zip(target: Path, manifest: dict[str, object], wheels: list[Path], uv:
 
 
 def build(folder: Path, platforms: list[str], pythons: list[str]) -> list[Path]:
-    version = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
+    version = project_table()["version"]
     folder.mkdir(parents=True, exist_ok=True)
     built = {}
     with tempfile.TemporaryDirectory() as scratch:
-        own = fetch_wheel(Path(scratch, "own"), "wheel", str(ROOT), "--wheel-dir")
+        plenoprop = fetch_wheel(Path(scratch, "plenoprop"), "wheel", str(ROOT), "--wheel-dir")
         for platform in platforms:
             wanted = ["--only-binary=:all:", *(f"--platform={tag}" for tag in PLATFORMS[platform])]
             uv = fetch_wheel(Path(scratch, platform), "download", "uv", *wanted, "--dest")
             for python in pythons:
                 wheels = Path(scratch, platform + python)
                 pyzmq = fetch_wheel(wheels, "download", "pyzmq==27.*", *wanted, f"--python-version={python}", "--dest")
-                built[target := folder / f"plenoprop-{version}-python{python}-{platform}.zip"] = python
-                write_zip(target, {"version": version, "platforms": [platform], **BLENDERS[python]}, [own, pyzmq], uv)
+                target = folder / f"plenoprop-{version}-python{python}-{platform}.zip"
+                manifest = {"version": version, "platforms": [platform], **BLENDERS[python]}
+                write_zip(target, manifest, [plenoprop, pyzmq], uv)
+                built[target] = python
     write_index(folder, built)
     return list(built)
 

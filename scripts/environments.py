@@ -11,7 +11,8 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-BACKEND, BLENDER = ROOT / ".venv", ROOT / ".venv-blender"
+BACKEND = ROOT / ".venv"
+BLENDER = ROOT / ".venv-blender"
 TORCH = "2.13.0"
 BPY = {"4.2": "3.11", "4.5": "3.11", "5.2": "3.13"}  # each release of bpy suits one Python
 
@@ -21,7 +22,8 @@ def program(environment: Path, name: str) -> Path:
 
 
 def run(*command: str | Path, output: int | None = None, **variables: str) -> None:
-    if status := subprocess.run(command, cwd=ROOT, stdout=output, env=os.environ | variables).returncode:
+    status = subprocess.run(command, cwd=ROOT, stdout=output, env=os.environ | variables).returncode
+    if status:
         sys.exit(status)
 
 
@@ -48,28 +50,34 @@ def install_torch(card: bool) -> None:
     """PyPI's torch is a 3 GB CUDA build on Linux and a CPU build on Windows. uv knows where the other builds are."""
     if card:  # pip would take the CPU build, from before the driver was updated, for the same release
         run(program(BACKEND, "python"), "-m", "pip", "uninstall", "--quiet", "--yes", "torch")
-    if sys.platform == "darwin" or card == (sys.platform == "linux"):
+    pypi_build_is_cuda = sys.platform == "linux"
+    if sys.platform == "darwin" or card == pypi_build_is_cuda:
         run(*pip(BACKEND, f"torch=={TORCH}"))
     elif card or subprocess.run(pip(BACKEND, f"torch=={TORCH}+cpu"), capture_output=True).returncode:
         build = f"--torch-backend={'cu130' if card else 'cpu'}"
         uv("pip", "install", "--python", program(BACKEND, "python"), build, f"torch=={TORCH}")
 
 
-def is_current(stamp: Path) -> tuple[bool, str]:
-    recipe = hashlib.sha256(
-        bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes() + Path(__file__).read_bytes()
-    ).hexdigest()
-    return stamp.exists() and stamp.read_text() == recipe, recipe
+def recipe_digest() -> str:
+    """Of all that an environment depends on: the checkout's path, its pyproject.toml and this script."""
+    recipe = bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes() + Path(__file__).read_bytes()
+    return hashlib.sha256(recipe).hexdigest()
+
+
+def is_stamped(stamp: Path, recipe: str) -> bool:
+    return stamp.exists() and stamp.read_text() == recipe
 
 
 def set_up_backend(*extras: str) -> None:
     if not (3, 11) <= sys.version_info < (3, 14):
         sys.exit(f"Plenoprop needs Python 3.11, 3.12 or 3.13, and this is {sys.version.split()[0]}.")
     card = has_usable_card()
-    wanted = ",".join(sorted({*extras, *["cuda"] * card}))
-    stamp = BACKEND / f"installed-{wanted}{'-card' * card}"
-    current, recipe = is_current(stamp)
-    if not current:
+    if card:
+        extras += ("cuda",)
+    wanted = ",".join(sorted(set(extras)))
+    stamp = BACKEND / (f"installed-{wanted}-card" if card else f"installed-{wanted}")
+    recipe = recipe_digest()
+    if not is_stamped(stamp, recipe):
         print(f"Installing the backend into {BACKEND}", flush=True)
         venv.create(BACKEND, with_pip=True, symlinks=os.name != "nt")
         install_torch(card)
@@ -79,13 +87,16 @@ def set_up_backend(*extras: str) -> None:
 
 def set_up_blender(series: str = "") -> tuple[Path, str]:
     """Returns the environment, and its version of Python. bpy pins an old NumPy, so it cannot share the backend's."""
-    own, folder = f"{sys.version_info.major}.{sys.version_info.minor}", BLENDER.with_name(BLENDER.name + series)
-    stamp, series = folder / "installed", series or ("5.2" if own == "3.13" else "4.5")
+    folder = BLENDER.with_name(BLENDER.name + series)
+    running_python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    if not series:
+        series = "5.2" if running_python == "3.13" else "4.5"
     python = BPY[series]
-    current, recipe = is_current(stamp)
-    if not current or stamp.with_name("python").read_text() != python:
+    stamp = folder / "installed"
+    recipe = recipe_digest()
+    if not is_stamped(stamp, recipe) or stamp.with_name("python").read_text() != python:
         print(f"Installing Blender's module into {folder}", flush=True)
-        if python == own:
+        if python == running_python:
             venv.create(folder, with_pip=True, clear=True, symlinks=os.name != "nt")
         else:
             pyenv = sorted(Path.home().glob(f".pyenv/versions/{python}.*/bin/python"))  # uv does not look there

@@ -19,37 +19,55 @@ def clay() -> Any:
     return material
 
 
+def add_camera(scene: Any, prop_width: float, prop_height: float, copies: int) -> None:
+    bpy.ops.object.camera_add(rotation=(math.radians(75), 0, 0))
+    camera = scene.camera = bpy.context.object
+    backwards = camera.rotation_euler.to_matrix() @ Vector((0, 0, 3 * (prop_width + prop_height)))
+    camera.location = Vector((0, 0, prop_height / 2)) + backwards
+    camera.data.type = "ORTHO"
+    camera.data.ortho_scale = prop_width * copies
+    camera.data.sensor_fit = "HORIZONTAL"
+    camera.data.clip_start = prop_height
+    camera.data.clip_end = 6 * (prop_width + prop_height)
+
+
+def add_lights(scene: Any) -> None:
+    bpy.ops.object.light_add(type="SUN", rotation=(0.9, 0, -0.9))
+    sun = bpy.context.object.data
+    sun.energy = 2.2
+    sun.angle = 0.3
+    scene.world = bpy.data.worlds.new("sky")
+    scene.world.use_nodes = True
+    scene.world.node_tree.nodes["Background"].inputs[0].default_value = (0.6, 0.62, 0.66, 1)
+
+
 def picture(glb: Path, target: Path, turns: list[float], height: int) -> None:
     """The copies stand in a row before one camera: each turn textured, then each as clay."""
     bpy.ops.wm.read_factory_settings(use_empty=True)
     bpy.ops.import_scene.gltf(filepath=str(glb))
-    scene, prop = bpy.context.scene, next(found for found in bpy.data.objects if found.type == "MESH")
+    scene = bpy.context.scene
+    prop = next(found for found in bpy.data.objects if found.type == "MESH")
     scene.collection.objects.unlink(prop)
-    tall = max(vertex.co.z for vertex in prop.data.vertices)
-    wide = 2.05 * max(vertex.co.xy.length for vertex in prop.data.vertices)
-    bare = prop.data.copy()
-    bare.materials[0] = clay()
-    row = [(mesh, turn) for mesh in (prop.data, bare) for turn in turns]
-    for place, (mesh, turn) in enumerate(row):
+    prop_height = max(vertex.co.z for vertex in prop.data.vertices)
+    prop_width = 2.05 * max(vertex.co.xy.length for vertex in prop.data.vertices)
+    clay_mesh = prop.data.copy()
+    clay_mesh.materials[0] = clay()
+    row = [(mesh, turn) for mesh in (prop.data, clay_mesh) for turn in turns]
+    for column, (mesh, turn) in enumerate(row):
         copy = bpy.data.objects.new("copy", mesh)
-        copy.matrix_world = Matrix.Translation((wide * (place + 0.5 - len(row) / 2), 0, 0))
+        copy.matrix_world = Matrix.Translation((prop_width * (column + 0.5 - len(row) / 2), 0, 0))
         copy.matrix_world @= Matrix.Rotation(math.radians(turn), 4, "Z")
         scene.collection.objects.link(copy)
 
-    bpy.ops.object.camera_add(rotation=(math.radians(75), 0, 0))
-    camera = scene.camera = bpy.context.object
-    camera.location = Vector((0, 0, tall / 2)) + camera.rotation_euler.to_matrix() @ Vector((0, 0, 3 * (wide + tall)))
-    camera.data.type, camera.data.ortho_scale, camera.data.sensor_fit = "ORTHO", wide * len(row), "HORIZONTAL"
-    camera.data.clip_start, camera.data.clip_end = tall, 6 * (wide + tall)
-    bpy.ops.object.light_add(type="SUN", rotation=(0.9, 0, -0.9))
-    bpy.context.object.data.energy, bpy.context.object.data.angle = 2.2, 0.3
-    scene.world = bpy.data.worlds.new("sky")
-    scene.world.use_nodes = True
-    scene.world.node_tree.nodes["Background"].inputs[0].default_value = (0.6, 0.62, 0.66, 1)
-    scene.render.engine, scene.cycles.samples, scene.cycles.max_bounces = "CYCLES", 12, 2
-    scene.cycles.use_denoising, scene.view_settings.view_transform = False, "Standard"
+    add_camera(scene, prop_width, prop_height, len(row))
+    add_lights(scene)
+    scene.render.engine = "CYCLES"
+    scene.cycles.samples = 12
+    scene.cycles.max_bounces = 2
+    scene.cycles.use_denoising = False
+    scene.view_settings.view_transform = "Standard"
     scene.render.resolution_y = height
-    scene.render.resolution_x = round(height * wide * len(row) / (1.05 * tall + 0.26 * wide))
+    scene.render.resolution_x = round(height * prop_width * len(row) / (1.05 * prop_height + 0.26 * prop_width))
     scene.render.filepath = str(target.resolve())
     bpy.ops.render.render(write_still=True)
 

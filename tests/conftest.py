@@ -40,7 +40,8 @@ def posed_set(tmp_path_factory):
 @pytest.fixture(scope="session")
 def job(photos, tmp_path_factory):
     """One whole run from the photos alone, which many tests read and none changes."""
-    out, before = tmp_path_factory.mktemp("job") / "out", snapshot(photos.folder)
+    out = tmp_path_factory.mktemp("job") / "out"
+    before = snapshot(photos.folder)
     settings = {"quality": "draft", "holdout": 9, "triangles": 3000}
     log = plenoprop("reconstruct", photos.folder, "-o", out, *options(settings)).stderr
     return SimpleNamespace(out=out, settings=settings, options=options(settings), log=log, capture_before=before)
@@ -54,15 +55,15 @@ def job_copy(job, tmp_path):
 @pytest.fixture(scope="session")
 def tiny_set(tmp_path_factory):
     """The quickest capture that still gives a prop."""
-    synthetic.write_nerf_synthetic(
-        folder := tmp_path_factory.mktemp("tiny") / "tiny", 18, synthetic.LENS.resized(120, 90)
-    )
+    folder = tmp_path_factory.mktemp("tiny") / "tiny"
+    synthetic.write_nerf_synthetic(folder, 18, synthetic.LENS.resized(120, 90))
     return folder
 
 
 @pytest.fixture(scope="session")
 def tiny_job(tiny_set, tmp_path_factory):
-    plenoprop("reconstruct", tiny_set, "-o", out := tmp_path_factory.mktemp("tiny-job") / "out", *options(TINY))
+    out = tmp_path_factory.mktemp("tiny-job") / "out"
+    plenoprop("reconstruct", tiny_set, "-o", out, *options(TINY))
     return out
 
 

@@ -14,10 +14,11 @@ TINY = {"quality": "draft", "seconds": 2, "triangles": 1000}
 ROOT = Path(__file__).resolve().parent.parent
 PLENOPROP = str(Path(sys.executable).with_name("plenoprop"))
 EXAMPLE = ROOT / "examples" / "toadstool"
+ODD_VALUES = [None, True, -1, 0, 10**400, 1e308, float("nan"), "", "..", "\0", "\ud800", "é" * 5000]
 
 
-def plenoprop(*words, status=0):
-    done = subprocess.run([PLENOPROP, *map(str, words)], capture_output=True, text=True, timeout=900)
+def plenoprop(*arguments, status=0):
+    done = subprocess.run([PLENOPROP, *map(str, arguments)], capture_output=True, text=True, timeout=900)
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
@@ -70,18 +71,17 @@ def reused(report):
     return [stage for stage, facts in report["stages"].items() if facts["reused"]]
 
 
-def mangled(value, chance):
+def mangled(value, random):
     """A copy with some part of it changed."""
-    if isinstance(value, dict | list) and value and chance.random() < 0.85:
-        copy, key = value.copy(), chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
-        if chance.random() < 0.15:
+    if isinstance(value, dict | list) and value and random.random() < 0.85:
+        copy = value.copy()
+        key = random.choice(list(value) if isinstance(value, dict) else range(len(value)))
+        if random.random() < 0.15:
             del copy[key]
         else:
-            copy[key] = mangled(copy[key], chance)
+            copy[key] = mangled(copy[key], random)
         return copy
-    return chance.choice(
-        [None, True, -1, 0, 10**400, 1e308, float("nan"), "", "..", "\0", "\ud800", "é" * 5000, [], [[]], {}, {"a": 1}]
-    )
+    return random.choice([*ODD_VALUES, [], [[]], {}, {"a": 1}])
 
 
 def pretend_card(folder, name, driver, capability):

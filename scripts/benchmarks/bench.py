@@ -27,9 +27,16 @@ PLENOPROP = Path(sys.executable).with_name("plenoprop")
 Figures = dict[str, Any]
 
 
+def children_cpu_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def measured(*command: object, **variables: str) -> Figures:
     """Wall-clock and CPU seconds, the peak of the summed memory of the command and its children, and its output."""
-    began, spent, peak = time.monotonic(), sum(os.times()[2:4]), 0
+    began = time.monotonic()
+    cpu_before = children_cpu_seconds()
+    peak_bytes = 0
     process = psutil.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True, env=os.environ | variables)
     while True:
         try:
@@ -37,11 +44,16 @@ def measured(*command: object, **variables: str) -> Figures:
             break
         except subprocess.TimeoutExpired:
             with contextlib.suppress(psutil.NoSuchProcess):
-                peak = max(peak, sum(own.memory_info().rss for own in [process, *process.children(recursive=True)]))
+                tree = [process, *process.children(recursive=True)]
+                peak_bytes = max(peak_bytes, sum(member.memory_info().rss for member in tree))
     if process.returncode:
         sys.exit(f"{command} failed")
-    seconds = {"wall_seconds": time.monotonic() - began, "cpu_seconds": sum(os.times()[2:4]) - spent}
-    return seconds | {"gigabytes": peak / 1e9, "printed": printed}
+    return {
+        "wall_seconds": time.monotonic() - began,
+        "cpu_seconds": children_cpu_seconds() - cpu_before,
+        "gigabytes": peak_bytes / 1e9,
+        "printed": printed,
+    }
 
 
 def found_in(printed: str) -> Any:
@@ -51,7 +63,10 @@ def found_in(printed: str) -> Any:
 
 class Bench:
     def __init__(self, shared: Path, out: Path, device: str) -> None:
-        self.shared, self.captures, self.out, self.device = shared, shared / "captures", out, device
+        self.shared = shared
+        self.captures = shared / "captures"
+        self.out = out
+        self.device = device
 
     @cached_property
     def study(self) -> Figures:
@@ -59,16 +74,21 @@ class Bench:
         command = [sys.executable, "-B", "train.py", "../captures/lego"]
         lines = subprocess.check_output(command, cwd=self.shared / "study", text=True)
         curve = [list(map(float, found)) for found in re.findall(r"\|\s*([\d.]+) s,.*held out ([\d.]+) dB", lines)]
-        return {"curve": curve, "seconds": curve[-1][0], "psnr": curve[-1][1]}
+        seconds, final_psnr = curve[-1]
+        return {"curve": curve, "seconds": seconds, "psnr": final_psnr}
 
     @cached_property
     def addon(self) -> Path:
-        return build_addon.build(self.out / "addon", [build_addon.HERE], [(BLENDER / "python").read_text()])[0]
+        python = (BLENDER / "python").read_text()
+        return build_addon.build(self.out / "addon", [build_addon.HERE], [python])[0]
 
     @property
     def addon_variables(self) -> dict[str, str]:
-        places = {"BLENDER_USER_RESOURCES": self.out / "addon", "PLENOPROP_BACKEND": PLENOPROP}
-        return {name: str(path) for name, path in (places | {"PYTHONPATH": ROOT / "scripts"}).items()}
+        return {
+            "BLENDER_USER_RESOURCES": str(self.out / "addon"),
+            "PLENOPROP_BACKEND": str(PLENOPROP),
+            "PYTHONPATH": str(ROOT / "scripts"),
+        }
 
     def warm_up(self) -> None:
         """Compile every kernel, so that no timed run does."""
@@ -86,16 +106,18 @@ class Bench:
         subprocess.run([PLENOPROP, "render", job, "-o", job / "views", f"--device={self.device}"], check=True)
         labels = unique_labels(json.loads((job / "report.json").read_text())["stages"]["field"]["held_out"])
         photos = [photo for photo in read_capture(capture).photos if photo.name in labels][:views]
-        rendered = (np.array(Image.open(job / "views" / f"{labels[photo.name]}.png")) / 255 for photo in photos)
-        return float(
-            np.mean([psnr(picture, on_white(decode(photo))) for picture, photo in zip(rendered, photos, strict=True)])
-        )
+        scores = []
+        for photo in photos:
+            rendered = np.array(Image.open(job / "views" / f"{labels[photo.name]}.png")) / 255
+            scores.append(psnr(rendered, on_white(decode(photo))))
+        return float(np.mean(scores))
 
     def field(self, name: str, capture: Path, *options: str, views: int | None = None) -> Figures:
         return self.job(name, "train", capture, *options) | {"psnr": self.held_out_psnr(name, capture, views)}
 
     def score(self, name: str, scene: Path, mesh: str = "surface.ply") -> Figures:
-        tool, truth = self.shared / "tools" / "score_prop.py", scene / "truth"
+        tool = self.shared / "tools" / "score_prop.py"
+        truth = scene / "truth"
         return json.loads(subprocess.check_output([sys.executable, "-B", tool, self.out / name, truth, mesh]))
 
     def prop(self, name: str, scene: Path, *options: str, part: str = "images") -> Figures:
@@ -113,9 +135,8 @@ class Bench:
         flat = self.out / "lego-on-white"
         for photo in read_capture(self.captures / "lego").photos:
             (flat / photo.name).parent.mkdir(parents=True, exist_ok=True)
-            Image.fromarray((on_white(decode(photo)) * 255).round().astype(np.uint8)).save(
-                flat / photo.name, compress_level=1
-            )
+            picture = (on_white(decode(photo)) * 255).round().astype(np.uint8)
+            Image.fromarray(picture).save(flat / photo.name, compress_level=1)
         for split in (self.captures / "lego").glob("*.json"):
             shutil.copyfile(split, flat / split.name)
         return self.field(name, flat, "--quality=draft", f"--seconds={0.99 * 0.5 * self.study['seconds']}")

@@ -11,14 +11,16 @@ from PIL import Image
 
 
 def solve(photos: Path, scratch: Path) -> pycolmap.Reconstruction:
-    small, database = scratch / "images", scratch / "database.db"
+    small = scratch / "images"
+    database = scratch / "database.db"
     small.mkdir()
     for file in photos.iterdir():
         with Image.open(file) as image:
             image.thumbnail((1280, 768))
             image.save(small / f"{file.stem}.png", compress_level=0)
     options = pycolmap.FeatureExtractionOptions()
-    options.sift.peak_threshold, options.sift.edge_threshold = 0.004, 16
+    options.sift.peak_threshold = 0.004
+    options.sift.edge_threshold = 16
     pycolmap.extract_features(database, small, camera_mode=pycolmap.CameraMode.SINGLE, extraction_options=options)
     pycolmap.match_exhaustive(database)
     models = pycolmap.incremental_mapping(database, small, scratch)

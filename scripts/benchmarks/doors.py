@@ -15,70 +15,87 @@ from plenoprop.protocol.messages import GOALS
 from .bench import PLENOPROP, Bench, Figures, found_in, measured
 from .studio import shoot
 
-DOORS = ("CLI", "Python", "server", "add-on")
-TRAINING_SECONDS = 10.0  # fixed, so that what differs between doors is the doors' own cost
-Errand = tuple[Path, Path, dict[str, Any]]
+INTERFACES = ("CLI", "Python", "server", "add-on")
+WITH_EVERY_COMMAND = ("CLI", "Python")  # the others offer only the server's goals
+TRAINING_SECONDS = 10.0  # fixed, so that what differs between interfaces is their overhead
+Invocation = tuple[Path, Path, dict[str, Any]]  # a source, a target and settings
 
 
-def errands(capture: Path, folder: Path, device: str) -> dict[str, Errand]:
-    """The first three share a job folder, so each adds its own stages to those before it."""
-    job, photo, mask = folder / "job", min((capture / "images").iterdir()), folder / "mask.png"
-    Image.radial_gradient("L").resize(Image.open(photo).size).point(lambda level: 255 * (level < 90)).save(mask)
-    making = capture / "images", job, {"quality": "draft", "seconds": TRAINING_SECONDS, "holdout": 15}
-    listed: dict[str, Errand] = {
-        **dict.fromkeys(("poses", "train", "reconstruct"), making),
+def invocations(capture: Path, folder: Path, device: str) -> dict[str, Invocation]:
+    """By command. The first three share a job folder, so each adds its stages to those before it."""
+    job = folder / "job"
+    photo = min((capture / "images").iterdir())
+    mask = folder / "mask.png"
+    gradient = Image.radial_gradient("L").resize(Image.open(photo).size)
+    gradient.point(lambda level: 255 if level < 90 else 0).save(mask)
+    from_photos = (capture / "images", job, {"quality": "draft", "seconds": TRAINING_SECONDS, "holdout": 15})
+    by_goal: dict[str, Invocation] = {
+        **dict.fromkeys(("poses", "train", "reconstruct"), from_photos),
         "render": (job, folder / "views", {}),
         "mesh": (job, folder / "mesh.ply", {}),
         "evaluate": (job, folder, {"reference": str(capture / "truth" / "prop.ply")}),
         "cutout": (photo, folder / "cut.glb", {"masks": str(mask)}),
     }
-    return {goal: (source, target, given | {"device": device}) for goal, (source, target, given) in listed.items()}
+    return {
+        goal: (source, target, settings | {"device": device}) for goal, (source, target, settings) in by_goal.items()
+    }
 
 
-def through(bench: Bench, door: str, goal: str, errand: Errand, variables: dict[str, str]) -> Figures:
-    source, target, given = errand
-    if door == "CLI":
-        words = [f"--{name}={value}" for name, value in given.items()] + [f"--out={target}"] * (goal != "evaluate")
-        run = measured(PLENOPROP, goal, source, *words, **variables)
+def run_through(bench: Bench, interface: str, goal: str, invocation: Invocation, variables: dict[str, str]) -> Figures:
+    source, target, settings = invocation
+    if interface == "CLI":
+        options = [f"--{name}={value}" for name, value in settings.items()]
+        if goal != "evaluate":
+            options.append(f"--out={target}")
+        run = measured(PLENOPROP, goal, source, *options, **variables)
         return {"seconds": run["wall_seconds"], "gigabytes": run["gigabytes"]}
-    python, way = (program(BLENDER, "python"), bench.addon) if door == "add-on" else (sys.executable, door.lower())
     script = Path(__file__).with_name("in_door.py")
-    run = measured(python, script, way, goal, source, target, json.dumps(given), **bench.addon_variables, **variables)
+    if interface == "add-on":
+        command: list[object] = [program(BLENDER, "python"), script, bench.addon]
+    else:
+        command = [sys.executable, script, interface.lower()]
+    run = measured(*command, goal, source, target, json.dumps(settings), **bench.addon_variables, **variables)
     return {"seconds": found_in(run["printed"]), "gigabytes": run["gigabytes"]}
 
 
 def commands(bench: Bench, scene: str, cold: bool, name: str) -> Figures:
-    """Cold, each door starts with no compiled kernels."""
-    capture, columns = shoot(scene, bench.out / "captures"), {}
-    for door in DOORS:
-        shutil.rmtree(folder := bench.out / name / door, ignore_errors=True)
+    """Cold, each interface starts with no compiled kernels."""
+    capture = shoot(scene, bench.out / "captures")
+    columns = {}
+    for interface in INTERFACES:
+        folder = bench.out / name / interface
+        shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         variables = {"NUMBA_CACHE_DIR": str(folder / "kernels")} if cold else {}
-        columns[door] = {
-            goal: through(bench, door, goal, errand, variables)
-            for goal, errand in errands(capture, folder, bench.device).items()
-            if door in DOORS[:2] or goal in GOALS
+        columns[interface] = {
+            goal: run_through(bench, interface, goal, invocation, variables)
+            for goal, invocation in invocations(capture, folder, bench.device).items()
+            if interface in WITH_EVERY_COMMAND or goal in GOALS
         }
-        columns[door]["reconstruct"]["chamfer"] = bench.score(f"{name}/{door}/job", capture)["chamfer"]
+        columns[interface]["reconstruct"]["chamfer"] = bench.score(f"{name}/{interface}/job", capture)["chamfer"]
     return {"doors": columns}
 
 
-def small_commands(bench: Bench, name: str) -> Figures:
-    def usual(*words: object) -> str:
-        return f"{np.median([measured(PLENOPROP, *words)['wall_seconds'] for _ in range(3)]):.2f} s"
+def median_time(*arguments: object) -> str:
+    seconds = [measured(PLENOPROP, *arguments)["wall_seconds"] for _ in range(3)]
+    return f"{np.median(seconds):.2f} s"
 
-    shutil.rmtree(folder := bench.out / name, ignore_errors=True)
-    words = [shoot("few", bench.out / "captures") / "images", "--quality=draft", f"--seconds={TRAINING_SECONDS}"]
-    batch = ["batch", *words, "-o", folder / "batch"]
-    first, pairing = measured(PLENOPROP, *batch), measured(PLENOPROP, "pair", "a", "--state", folder)["wall_seconds"]
+
+def small_commands(bench: Bench, name: str) -> Figures:
+    folder = bench.out / name
+    shutil.rmtree(folder, ignore_errors=True)
+    photos = shoot("few", bench.out / "captures") / "images"
+    batch = ["batch", photos, "--quality=draft", f"--seconds={TRAINING_SECONDS}", "-o", folder / "batch"]
+    first = measured(PLENOPROP, *batch)
+    pairing_seconds = measured(PLENOPROP, "pair", "a", "--state", folder)["wall_seconds"]
     return {
         "rows": [
-            ("`plenoprop --help`", "0.3 s", usual("--help")),
-            ("`doctor`; `pair`", "", f"{usual('doctor')}; {pairing:.2f} s"),
+            ("`plenoprop --help`", "0.3 s", median_time("--help")),
+            ("`doctor`; `pair`", "", f"{median_time('doctor')}; {pairing_seconds:.2f} s"),
             (
                 f"`batch` of 30 photos with {TRAINING_SECONDS:.0f} s of training; and again, once it is finished",
                 "",
-                f"{first['wall_seconds']:.0f} s and {first['gigabytes']:.1f} GB; {usual(*batch)}",
+                f"{first['wall_seconds']:.0f} s and {first['gigabytes']:.1f} GB; {median_time(*batch)}",
             ),
         ]
     }

@@ -10,18 +10,25 @@ import bpy
 from in_blender import install, leave
 
 if __name__ == "__main__":
-    addon, (job, heavy, capture, out) = install(sys.argv[1]), map(Path, sys.argv[2:])
+    addon = install(sys.argv[1])
+    job, heavy, capture, out = map(Path, sys.argv[2:])
+
     began = time.perf_counter()
     bpy.ops.import_scene.gltf(filepath=str(heavy), loglevel=30)
-    theirs, began = time.perf_counter() - began, time.perf_counter()
+    gltf_seconds = time.perf_counter() - began
+
+    began = time.perf_counter()
     addon.importers.import_job(job)
-    ours, running, longest = time.perf_counter() - began, addon.running.job, 0.0
+    addon_seconds = time.perf_counter() - began
+
+    running = addon.running.job
     running.start("reconstruct", capture, out, addon.command.Settings(quality="draft", seconds=10), lambda done: None)
     running.session.previews = True
+    longest_pump = 0.0
     while running.session:
         time.sleep(running.pause())
         began = time.perf_counter()
         running.pump()
-        longest = max(longest, time.perf_counter() - began)
-    print("FOUND", json.dumps([ours, theirs, longest]))
+        longest_pump = max(longest_pump, time.perf_counter() - began)
+    print("FOUND", json.dumps([addon_seconds, gltf_seconds, longest_pump]))
     leave(running.ending.status)

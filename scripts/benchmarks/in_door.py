@@ -15,18 +15,26 @@ import time
 from pathlib import Path
 from typing import Any
 
-FUNCTIONS = {"poses": "solve_poses", "train": "train_field", "render": "render_views"}
-FUNCTIONS |= {"mesh": "mesh_field", "cutout": "cut_out"}
+FUNCTIONS = {  # where the Python function's name is not the command's
+    "poses": "solve_poses",
+    "train": "train_field",
+    "render": "render_views",
+    "mesh": "mesh_field",
+    "cutout": "cut_out",
+}
 
 
 def settings_for(goal: str, given: dict[str, Any]) -> Any:
-    kinds = importlib.import_module("plenoprop.protocol.settings")
-    return getattr(kinds, f"{goal.title()}Settings", kinds.Settings)(**given)
+    module = importlib.import_module("plenoprop.protocol.settings")
+    settings_class = getattr(module, f"{goal.title()}Settings", module.Settings)
+    return settings_class(**given)
 
 
 def in_python(goal: str, source: Path, target: Path, given: dict[str, Any]) -> float:
-    began, places = time.perf_counter(), [source] if goal == "evaluate" else [source, target]
-    getattr(importlib.import_module("plenoprop"), FUNCTIONS.get(goal, goal))(*places, settings_for(goal, given))
+    began = time.perf_counter()
+    function = getattr(importlib.import_module("plenoprop"), FUNCTIONS.get(goal, goal))
+    paths = [source] if goal == "evaluate" else [source, target]
+    function(*paths, settings_for(goal, given))
     return time.perf_counter() - began
 
 
@@ -35,17 +43,19 @@ def on_server(goal: str, source: Path, target: Path, given: dict[str, Any]) -> f
     from plenoprop.protocol.events import Done
 
     with tempfile.TemporaryDirectory() as state:
-        words = [os.environ["PLENOPROP_BACKEND"], "serve", "--attached", "--state", state]
-        with subprocess.Popen(words, stdin=subprocess.PIPE):
-            while not (ticket := Path(state, "ticket.json")).exists():
+        ticket = Path(state, "ticket.json")
+        command = [os.environ["PLENOPROP_BACKEND"], "serve", "--attached", "--state", state]
+        with subprocess.Popen(command, stdin=subprocess.PIPE):
+            while not ticket.exists():
                 time.sleep(0.02)
             began = time.perf_counter()
             with Client(read_ticket(ticket)) as client:
                 client.submit(source, target, settings_for(goal, given), goal)
                 while client.jobs:
                     events = client.events(wait=0.1)
-            if not isinstance(events[-1][1], Done):
-                sys.exit(str(events[-1][1]))
+            _, ending = events[-1]
+            if not isinstance(ending, Done):
+                sys.exit(str(ending))
             return time.perf_counter() - began
 
 
@@ -53,24 +63,31 @@ def in_addon(archive: str, goal: str, source: Path, target: Path, given: dict[st
     """Until the result is in the scene."""
     addon = importlib.import_module("in_blender").install(archive)
 
-    def bring_in(done: Any) -> None:
+    def import_result(done: Any) -> None:
         if goal == "cutout":
             addon.importers.cutouts.import_cutouts([target.parent / name for name in done.files], "cut", False, None)
         elif goal != "render":
             addon.importers.import_job(target)
 
-    began, settings = time.perf_counter(), settings_for(goal, given)
+    began = time.perf_counter()
+    settings = settings_for(goal, given)
     if isinstance(settings, addon.command.Settings):
         settings = addon.command.with_backgrounds(settings)
-    addon.running.job.start(goal, source, target, settings, bring_in)
-    if (ending := addon.running.job.wait(lambda event: None)).status:
+    addon.running.job.start(goal, source, target, settings, import_result)
+    ending = addon.running.job.wait(lambda event: None)
+    if ending.status:
         sys.exit(ending.text)
     return time.perf_counter() - began
 
 
 if __name__ == "__main__":
-    door, goal, source, target, given = sys.argv[1:]
-    errand = goal, Path(source), Path(target), json.loads(given)
-    local = {"python": in_python, "server": on_server}.get(door)
-    print("FOUND", local(*errand) if local else in_addon(door, *errand), flush=True)
+    interface, goal, source, target, given = sys.argv[1:]
+    invocation = (goal, Path(source), Path(target), json.loads(given))
+    if interface == "python":
+        seconds = in_python(*invocation)
+    elif interface == "server":
+        seconds = on_server(*invocation)
+    else:
+        seconds = in_addon(interface, *invocation)
+    print("FOUND", seconds, flush=True)
     os._exit(0)  # bpy can hang on a normal exit

@@ -22,11 +22,11 @@ from plenoprop.protocol.events import Event, Note, Progress
 from plenoprop_kernels.backends.cpu import Cpu
 from plenoprop_kernels.backends.cuda import Cuda
 
-TAKEN = 1e9  # by the desktop and the CUDA context
-METHODS = ("each", "find_depths", "render", "forward_backward", "total_variation_step", "rmsprop_step")
+RESERVED_BYTES = 1e9  # by the desktop and the CUDA context
+COMPUTING_METHODS = ("each", "find_depths", "render", "forward_backward", "total_variation_step", "rmsprop_step")
 
 
-class Memory:
+class MemoryTracker:
     def __init__(self) -> None:
         self.live = 0
         self.stage = "field"
@@ -36,7 +36,7 @@ class Memory:
         self.live += size
         self.peaks[self.stage] = max(self.peaks[self.stage], self.live)
 
-    def place(self, tensor: torch.Tensor) -> torch.Tensor:
+    def track(self, tensor: torch.Tensor) -> torch.Tensor:
         if not pretend.on(tensor):
             storage: Any = tensor.untyped_storage()
             storage.card = True
@@ -51,7 +51,7 @@ class Memory:
             print(event.text, flush=True)
 
 
-class Idle(Cuda):
+class AllocatingCard(Cuda):
     """Allocates as the card's driver does, and launches nothing."""
 
     def array(self, tensor: torch.Tensor) -> Any:
@@ -63,8 +63,8 @@ class Idle(Cuda):
 
 
 def computed_on(cpu: Cpu, name: str) -> Callable[..., None]:
-    def method(card: Idle, *arguments: Any) -> None:
-        getattr(Idle, name)(card, *arguments)
+    def method(card: AllocatingCard, *arguments: Any) -> None:
+        getattr(AllocatingCard, name)(card, *arguments)
         with torch._C.DisableTorchFunction():
             getattr(cpu, name)(*arguments)
 
@@ -72,19 +72,26 @@ def computed_on(cpu: Cpu, name: str) -> Callable[..., None]:
 
 
 def main(capture: str, out: str, gibibytes: str, seconds: str = "0") -> None:
-    memory, cpu, size = Memory(), Cpu(), float(gibibytes) * 2**30
-    pretend.tag = memory.place
-    card = type("Card", (Idle,), {name: computed_on(cpu, name) for name in METHODS})
+    memory = MemoryTracker()
+    cpu = Cpu()
+    size = float(gibibytes) * 2**30
+    pretend.tag = memory.track
+    card = type("Card", (AllocatingCard,), {name: computed_on(cpu, name) for name in COMPUTING_METHODS})
     with (
-        patch("torch.cuda.mem_get_info", lambda: (size - TAKEN - memory.live, size)),
+        patch("torch.cuda.mem_get_info", lambda: (size - RESERVED_BYTES - memory.live, size)),
         patch("torch.cuda.get_device_properties", lambda: types.SimpleNamespace(name="none", multi_processor_count=1)),
         patch.object(devices, "open_device", lambda name: card()),
         pretend.Mode(),
     ):
         report = plenoprop.reconstruct(capture, out, plenoprop.Settings(seconds=float(seconds)), memory.listen)
     peaks = {stage: round(peak / 1e9, 2) for stage, peak in memory.peaks.items()}
-    found = {"room": round((size - TAKEN) / 1e9, 2), "peaks": peaks, "voxels": report["stages"]["field"]["voxels"]}
-    print(json.dumps(found | {"tensors on the wrong device": pretend.bad}, indent=1))
+    figures = {
+        "room": round((size - RESERVED_BYTES) / 1e9, 2),
+        "peaks": peaks,
+        "voxels": report["stages"]["field"]["voxels"],
+        "tensors on the wrong device": pretend.bad,
+    }
+    print(json.dumps(figures, indent=1))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from ..jobfolder.outputs import Outputs
 from .sheets import Sheet
 
 KINDS = (".glb", ".obj")
-QUALITY = {"quality": 95, "subsampling": 0}
+JPEG_OPTIONS = {"quality": 95, "subsampling": 0}
 
 
 class PhotoMaterial(trimesh.visual.material.PBRMaterial):
@@ -20,41 +20,47 @@ class PhotoMaterial(trimesh.visual.material.PBRMaterial):
         return id(self)  # trimesh would hash the whole photo again for each sheet
 
 
-def plain_name(name: str) -> str:
-    """OBJ parts its words by spaces, and its statements by lines."""
+def obj_name(name: str) -> str:
+    """OBJ separates its words by spaces, and its statements by lines."""
     return re.sub(r"[^\w.-]", "_", name)
 
 
+def is_obj(path: Path) -> bool:
+    return path.suffix.lower() == ".obj"
+
+
 def companions(path: Path) -> list[Path]:
-    stem = plain_name(path.stem)
-    return (
-        [path.with_name(f"{stem}.mtl"), path.with_name(f"{stem}_texture.jpg")] if path.suffix.lower() == ".obj" else []
-    )
+    """An OBJ's material library and texture."""
+    if not is_obj(path):
+        return []
+    stem = obj_name(path.stem)
+    return [path.with_name(f"{stem}.mtl"), path.with_name(f"{stem}_texture.jpg")]
 
 
 def write_sheets(outputs: Outputs, path: Path, sheets: list[Sheet], picture: Array, file_from_map: Array) -> None:
-    texture, scene, is_obj = Image.fromarray(picture).convert("RGB"), trimesh.Scene(), path.suffix.lower() == ".obj"
-    texture.format, texture.encoderinfo = "JPEG", QUALITY
+    texture = Image.fromarray(picture).convert("RGB")
+    texture.format = "JPEG"
+    texture.encoderinfo = JPEG_OPTIONS
     material = PhotoMaterial(
         "cutout", baseColorTexture=texture, metallicFactor=0.0, roughnessFactor=1.0, doubleSided=True
     )
+    scene = trimesh.Scene()
     for sheet in sheets:
         visual = trimesh.visual.TextureVisuals(sheet.uvs, material)
-        mesh = trimesh.Trimesh(
-            transform(file_from_map, sheet.vertices), sheet.faces.astype(np.int64), visual=visual, process=False
-        )
-        name = plain_name(sheet.name) if is_obj else sheet.name
+        vertices = transform(file_from_map, sheet.vertices)
+        mesh = trimesh.Trimesh(vertices, sheet.faces.astype(np.int64), visual=visual, process=False)
+        name = obj_name(sheet.name) if is_obj(path) else sheet.name
         mesh.metadata["name"] = name
         scene.add_geometry(mesh, node_name=name, geom_name=name)
-    if is_obj:
-        library, photo = companions(path)
-        with outputs.writing(photo) as file:
+    if is_obj(path):
+        mtl_path, texture_path = companions(path)
+        with outputs.writing(texture_path) as file:
             texture.save(file, "JPEG")
-        with outputs.writing(library) as file:
-            file.write_bytes(f"newmtl cutout\nKd 1 1 1\nKs 0 0 0\nmap_Kd {photo.name}\n".encode())
+        with outputs.writing(mtl_path) as file:
+            file.write_bytes(f"newmtl cutout\nKd 1 1 1\nKs 0 0 0\nmap_Kd {texture_path.name}\n".encode())
         for mesh in scene.geometry.values():
             mesh.visual.material = trimesh.visual.material.SimpleMaterial(name="cutout")
-        data = trimesh.exchange.obj.export_obj(scene, False, mtl_name=library.name, header=None).encode()
+        data = trimesh.exchange.obj.export_obj(scene, False, mtl_name=mtl_path.name, header=None).encode()
     else:
         data = trimesh.exchange.gltf.export_glb(scene, include_normals=False)
     with outputs.writing(path) as file:

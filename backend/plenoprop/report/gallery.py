@@ -14,9 +14,13 @@ from ..pictures import as_bytes, on_white
 from ..surface.silhouettes import cut_to
 from .page import Gallery
 
-COMPARED, SIDE, MAP_SIDE = 2, 340, 480
-TURNS, RISE, ZOOM = 4, 0.35, 4.0
-BACKDROP = 0.3
+COMPARED_PHOTOS = 2
+VIEW_SIDE = 340  # pixels
+MAP_SIDE = 480  # pixels
+ORBIT_VIEWS = 4
+ORBIT_ELEVATION = 0.35  # radians
+ORBIT_FOCAL = 4.0  # in picture widths
+BACKDROP = 0.3  # grey, from 0 to 1
 
 
 def on_backdrop(covered: Array, colours: Array) -> Array:
@@ -25,50 +29,71 @@ def on_backdrop(covered: Array, colours: Array) -> Array:
     return as_bytes(picture)
 
 
-def round_about(vertices: Array, object_from_solve: Array, first: Array, side: int = SIDE) -> list[Camera]:
-    """Level cameras round a mesh, starting from the side of the point `first`."""
+def orbit_cameras(vertices: Array, object_from_solve: Array, start: Array, side: int = VIEW_SIDE) -> list[Camera]:
+    """Level cameras round a mesh, in the solve's frame. The first is at the azimuth of the point `start`."""
     points = transform(object_from_solve, vertices)
-    centre, lens = (points.min(0) + points.max(0)) / 2, Lens(side, side, ZOOM * side, ZOOM * side, side / 2, side / 2)
-    distance, (x, y, _) = (
-        2.1 * ZOOM * np.linalg.norm(points - centre, axis=1).max(),
-        transform(object_from_solve, first) - centre,
+    centre = (points.min(0) + points.max(0)) / 2
+    distance = 2.1 * ORBIT_FOCAL * np.linalg.norm(points - centre, axis=1).max()
+    x, y, _ = transform(object_from_solve, start) - centre
+    azimuths = np.arctan2(y, x) + np.arange(ORBIT_VIEWS) * 2 * np.pi / ORBIT_VIEWS
+    directions = np.column_stack(
+        [
+            np.cos(azimuths) * np.cos(ORBIT_ELEVATION),
+            np.sin(azimuths) * np.cos(ORBIT_ELEVATION),
+            np.full(ORBIT_VIEWS, np.sin(ORBIT_ELEVATION)),
+        ]
     )
-    turns = np.arctan2(y, x) + np.arange(TURNS) * 2 * np.pi / TURNS
-    ways = np.column_stack([np.cos(turns) * np.cos(RISE), np.sin(turns) * np.cos(RISE), np.full(TURNS, np.sin(RISE))])
-    return [
-        Camera(lens, look_at(centre + distance * way, centre)).moved(np.linalg.inv(object_from_solve)) for way in ways
-    ]
+    lens = Lens(side, side, ORBIT_FOCAL * side, ORBIT_FOCAL * side, side / 2, side / 2)
+    solve_from_object = np.linalg.inv(object_from_solve)
+    poses = [look_at(centre + distance * direction, centre) for direction in directions]
+    return [Camera(lens, pose).moved(solve_from_object) for pose in poses]
+
+
+def camera_cropped_to(shot: Shot, vertices: Array) -> Camera:
+    """The shot's camera, cropped to a square round the mesh."""
+    pixels = shot.camera.project(vertices)[0]
+    low = pixels.min(0).clip(0, shot.photo.size)
+    high = pixels.max(0).clip(0, shot.photo.size)
+    side = int(min(1.1 * (high - low).max() + 16, *shot.photo.size))
+    left, top = ((low + high - side) / 2).clip(0, np.subtract(shot.photo.size, side))
+    return replace(shot.camera, lens=shot.camera.lens.cropped(left, top, side, side))
 
 
 def comparison(shot: Shot, field: Field, viewer: Viewer | None) -> dict[str, Array]:
-    """Cut down to the prop, once there is one."""
-    camera = shot.camera
-    if viewer:
-        pixels = camera.project(viewer.mesh.vertices)[0]
-        first, last = (bound.clip(0, shot.photo.size) for bound in (pixels.min(0), pixels.max(0)))
-        side = int(min(1.1 * (last - first).max() + 16, *shot.photo.size))
-        left, top = ((first + last - side) / 2).clip(0, np.subtract(shot.photo.size, side))
-        camera = replace(camera, lens=camera.lens.cropped(left, top, side, side))
-    camera = camera.resized(*fit_within((camera.lens.width, camera.lens.height), SIDE))
+    """A photo beside its renderings. They are cropped to the prop, once there is one."""
+    camera = camera_cropped_to(shot, viewer.mesh.vertices) if viewer else shot.camera
+    camera = camera.resized(*fit_within((camera.lens.width, camera.lens.height), VIEW_SIDE))
     pictures = {"Photo": as_bytes(on_white(cut_to(shot, camera))), "Field": as_bytes(field.layers(camera).colour)}
     if viewer:
-        sight = viewer.look(camera)
-        pictures["Asset"] = on_backdrop(sight.covered, sight.textured)
+        view = viewer.look(camera)
+        pictures["Asset"] = on_backdrop(view.covered, view.textured)
     return pictures
 
 
-def illustrate(field: Field, shots: list[Shot], held_out: bool, asset: tuple[Asset, Array] | None) -> Gallery:
-    """`asset` comes with an upright frame."""
-    gallery, viewer = Gallery(), asset and Viewer(asset[0], asset[0].base_colour)
-    for shot in spread_shots(shots, COMPARED):
-        title = f"{shot.photo.name}, which was {'held out' if held_out else 'trained on'}"
-        gallery.comparisons[title] = comparison(shot, field, viewer)
-    if asset and viewer:
-        sights = [viewer.look(camera) for camera in round_about(asset[0].vertices, asset[1], shots[0].camera.position)]
-        gallery.turns["Textured"] = np.hstack([on_backdrop(sight.covered, sight.textured) for sight in sights])
-        gallery.turns["As clay"] = np.hstack([on_backdrop(sight.covered, sight.clay) for sight in sights])
-        maps = {"Base colour": asset[0].base_colour, "Normal": asset[0].normal_map, "Occlusion": asset[0].occlusion}
-        gallery.maps = {
-            name: cv2.resize(own, (MAP_SIDE,) * 2, interpolation=cv2.INTER_AREA) for name, own in maps.items()
-        }
+def orbit_strips(viewer: Viewer, cameras: list[Camera]) -> dict[str, Array]:
+    views = [viewer.look(camera) for camera in cameras]
+    return {
+        "Textured": np.hstack([on_backdrop(view.covered, view.textured) for view in views]),
+        "As clay": np.hstack([on_backdrop(view.covered, view.clay) for view in views]),
+    }
+
+
+def map_thumbnails(asset: Asset) -> dict[str, Array]:
+    maps = {"Base colour": asset.base_colour, "Normal": asset.normal_map, "Occlusion": asset.occlusion}
+    return {name: cv2.resize(image, (MAP_SIDE, MAP_SIDE), interpolation=cv2.INTER_AREA) for name, image in maps.items()}
+
+
+def illustrate(field: Field, shots: list[Shot], held_out: bool, prop: tuple[Asset, Array] | None) -> Gallery:
+    """`prop` is the asset, with its `object_from_solve`."""
+    gallery = Gallery()
+    viewer = None
+    if prop:
+        asset, object_from_solve = prop
+        viewer = Viewer(asset, asset.base_colour)
+        cameras = orbit_cameras(asset.vertices, object_from_solve, shots[0].camera.position)
+        gallery.orbits = orbit_strips(viewer, cameras)
+        gallery.maps = map_thumbnails(asset)
+    role = "held out" if held_out else "trained on"
+    for shot in spread_shots(shots, COMPARED_PHOTOS):
+        gallery.comparisons[f"{shot.photo.name}, which was {role}"] = comparison(shot, field, viewer)
     return gallery

@@ -1,4 +1,4 @@
-"""How close renderings are to photos."""
+"""How close renderings are to photos: PSNR, and SSIM (Wang et al., 2004)."""
 
 from skimage.metrics import mean_squared_error, structural_similarity
 
@@ -8,14 +8,15 @@ from ..geometry import Array, Camera
 from ..pictures import on_white, psnr
 
 
-def field_psnr(field: Field, photo: Photo, camera: Camera, longest: int) -> float:
-    wanted = on_white(decode(photo, longest))
-    return psnr(field.layers(camera.resized(wanted.shape[1], wanted.shape[0])).colour, wanted)
+def field_psnr(field: Field, photo: Photo, camera: Camera, longest_side: int) -> float:
+    target = on_white(decode(photo, longest_side))
+    height, width = target.shape[:2]
+    return psnr(field.layers(camera.resized(width, height)).colour, target)
 
 
-def score_view(rendered: Array, wanted: Array) -> dict[str, float]:
-    """SSIM is Wang's, with its Gaussian window."""
+def score_view(rendered: Array, target: Array) -> dict[str, float]:
+    """SSIM has the paper's Gaussian window."""
     ssim = structural_similarity(
-        rendered, wanted, data_range=1, channel_axis=2, gaussian_weights=True, use_sample_covariance=False
+        rendered, target, data_range=1, channel_axis=2, gaussian_weights=True, use_sample_covariance=False
     )
-    return {"psnr": psnr(rendered, wanted), "mse": float(mean_squared_error(rendered, wanted)), "ssim": float(ssim)}
+    return {"psnr": psnr(rendered, target), "mse": float(mean_squared_error(rendered, target)), "ssim": float(ssim)}

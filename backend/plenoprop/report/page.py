@@ -10,7 +10,7 @@ from ..geometry import Array
 from ..pictures import as_jpeg_text
 from .plots import camera_plot, curve_plot
 
-PAGES = jinja2.Environment(
+TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
 
@@ -20,13 +20,13 @@ class Gallery:
     """Pictures as RGB bytes, by their captions."""
 
     comparisons: dict[str, dict[str, Array]] = field(default_factory=dict)  # a row for each photo
-    turns: dict[str, Array] = field(default_factory=dict)
+    orbits: dict[str, Array] = field(default_factory=dict)  # strips of views from round the asset
     maps: dict[str, Array] = field(default_factory=dict)
 
 
 def write_page(path: Path, report: dict[str, Any], gallery: Gallery) -> None:
     curve = report["stages"].get("field", {}).get("curve")
-    text = PAGES.get_template("page.html").render(
+    text = TEMPLATES.get_template("page.html").render(
         report=report,
         name=report["name"],
         gallery=gallery,

@@ -1,4 +1,7 @@
-"""How close one mesh or cloud is to another, once the two are aligned."""
+"""How close one mesh or cloud is to another: Chamfer distance, F-score, volume IoU and earth mover's distance.
+
+The two are aligned by iterative closest points (Besl and McKay, 1992), trimmed and symmetric, from many starts.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,12 +17,18 @@ from ..capture.photos import in_threads
 from ..geometry import Array, fit_similarity, frame_at, transform, unit
 from ..mesh.ray_casting import RayCaster
 
-SAMPLES, MARKS, CANDIDATES = 50_000, 200_000, 6  # measured from; measured to; and the faces tried for each sample
-MOVED, VOLUME_SAMPLES = 1500, 100_000
-NEAR = 0.005  # of the reference's diagonal: F-score's threshold
-ROUGH_POINTS, FINE_POINTS = 400, 4000
-FINALISTS, KEPT = 4, 0.9  # starts that get more rounds; the share of the closest pairs that it uses
-MOST_CROSSINGS = 64
+QUERY_SAMPLES = 50_000  # the points that distances are measured from
+INDEX_SAMPLES = 200_000  # the points by which a mesh's nearest faces are found
+CANDIDATE_FACES = 6  # tried for each query
+EARTH_MOVERS_SAMPLES = 1500
+VOLUME_SAMPLES = 100_000
+F_SCORE_THRESHOLD = 0.005  # of the reference's diagonal
+MOST_CROSSINGS = 64  # of the surface, by one ray
+
+COARSE_ICP_POINTS = 400
+FINE_ICP_POINTS = 4000
+FINALISTS = 4  # the starts that get more iterations
+INLIER_SHARE = 0.9  # of the correspondences, closest first, that an iteration fits
 
 
 @dataclass
@@ -35,99 +44,151 @@ class Shape:
         return trimesh.Trimesh(self.vertices, self.faces, process=False)
 
     def sample(self, count: int, seed: int = 0) -> Array:
-        """Evenly by area, or from a cloud's own points."""
+        """Evenly by area, or from a cloud's points."""
         if len(self.faces):
             return trimesh.sample.sample_surface(self.mesh, count, seed=seed)[0]
         return self.vertices[np.random.default_rng(seed).permutation(len(self.vertices))[:count]]
 
     @cached_property
-    def marks(self) -> tuple[KDTree, Array | None]:
+    def index(self) -> tuple[KDTree, Array | None]:
+        """A tree of points on the shape; and for a mesh, the face that each lies on."""
         if not len(self.faces):
             return KDTree(self.vertices), None
-        points, faces = trimesh.sample.sample_surface(self.mesh, MARKS, seed=1)
-        return KDTree(points), faces
+        points, face_ids = trimesh.sample.sample_surface(self.mesh, INDEX_SAMPLES, seed=1)
+        return KDTree(points), face_ids
 
     def nearest(self, points: Array) -> Array:
         """On the surface itself."""
-        tree, faces = self.marks
-        if faces is None:
+        tree, face_ids = self.index
+        if face_ids is None:
             return self.vertices[tree.query(points, workers=-1)[1]]
-        tried = faces[tree.query(points, CANDIDATES, workers=-1)[1]].T
-        found = np.array([trimesh.triangles.closest_point(self.vertices[self.faces[own]], points) for own in tried])
-        return found[
-            np.nan_to_num(np.linalg.norm(found - points, axis=2), nan=np.inf).argmin(0), np.arange(len(points))
-        ]
+        candidates = face_ids[tree.query(points, CANDIDATE_FACES, workers=-1)[1]].T
+        closest = np.array(
+            [trimesh.triangles.closest_point(self.vertices[self.faces[ids]], points) for ids in candidates]
+        )
+        distances = np.nan_to_num(np.linalg.norm(closest - points, axis=2), nan=np.inf)
+        return closest[distances.argmin(0), np.arange(len(points))]
+
+    def distances(self, points: Array) -> Array:
+        return np.linalg.norm(self.nearest(points) - points, axis=1)
 
     @property
-    def closed(self) -> bool:
+    def is_watertight(self) -> bool:
         return bool(len(self.faces)) and trimesh.Trimesh(self.vertices, self.faces).is_watertight
 
-    def holds(self, points: Array) -> Array:
+    def contains(self, points: Array) -> Array:
         """By the winding number along a ray, so parts may overlap."""
-        caster, way = RayCaster(self.vertices, self.faces), unit(np.array([0.31, 0.17, 0.93]))
-        winding, going, origins = np.zeros(len(points)), np.arange(len(points)), points.copy()
+        caster = RayCaster(self.vertices, self.faces)
+        direction = unit(np.array([0.31, 0.17, 0.93]))
+        origins = points.copy()
+        winding = np.zeros(len(points))
+        active = np.arange(len(points))
         for _ in range(MOST_CROSSINGS):
-            hits = caster.cast(origins[going], way)
-            going, (a, b, c) = going[hits.hit], self.vertices[hits.corners.T]
-            winding[going] += np.sign(np.cross(b - a, c - a) @ way)
-            origins[going] += (hits.distances[:, None] + 2e-6) * way
-            if not len(going):
+            hits = caster.cast(origins[active], direction)
+            active = active[hits.hit]
+            a, b, c = self.vertices[hits.corners.T]
+            winding[active] += np.sign(np.cross(b - a, c - a) @ direction)
+            origins[active] += (hits.distances[:, None] + 2e-6) * direction
+            if not len(active):
                 break
         return winding != 0
 
 
-def normalising(points: Array) -> tuple[Array, Array]:
-    """The frame in which points have a mean of 0 and a spread of 1, and their principal axes."""
+def normalising_frame(points: Array) -> Array:
+    """The frame in which points have a mean of 0 and a spread of 1."""
+    return frame_at(points.mean(0), 1 / np.linalg.norm(points.std(0)))
+
+
+def principal_axes(points: Array) -> Array:
+    """As the columns of a rotation."""
     axes = np.linalg.eigh(np.cov(points.T))[1]
-    return frame_at(points.mean(0), 1 / np.linalg.norm(points.std(0))), axes * np.linalg.det(axes)
+    return axes * np.linalg.det(axes)
 
 
-def settle(
-    fit: Array, own: Array, theirs: Array, own_tree: KDTree, their_tree: KDTree, rounds: int
+def icp(
+    target_from_source: Array, source: Array, target: Array, source_tree: KDTree, target_tree: KDTree, iterations: int
 ) -> tuple[float, Array]:
-    """Iterated closest points, in both directions so that the shape cannot shrink into a corner of the other."""
-    for _ in range(rounds):
-        source = np.vstack([own, own_tree.data[own_tree.query(transform(np.linalg.inv(fit), theirs))[1]]])
-        target = np.vstack([their_tree.data[their_tree.query(transform(fit, own))[1]], theirs])
-        misses = np.linalg.norm(transform(fit, source) - target, axis=1)
-        close = misses <= np.quantile(misses, KEPT)
-        fit = fit_similarity(source[close], target[close])
-    return float(misses.mean()), fit
+    """The mean residual, and the refined similarity.
+
+    Points are matched in both directions, so that the source cannot shrink into a corner of the target.
+    """
+    for _ in range(iterations):
+        nearest_in_source = source_tree.query(transform(np.linalg.inv(target_from_source), target))[1]
+        nearest_in_target = target_tree.query(transform(target_from_source, source))[1]
+        matched_source = np.vstack([source, source_tree.data[nearest_in_source]])
+        matched_target = np.vstack([target_tree.data[nearest_in_target], target])
+        residuals = np.linalg.norm(transform(target_from_source, matched_source) - matched_target, axis=1)
+        inliers = residuals <= np.quantile(residuals, INLIER_SHARE)
+        target_from_source = fit_similarity(matched_source[inliers], matched_target[inliers])
+    return float(residuals.mean()), target_from_source
+
+
+def initial_alignments(source: Array, target: Array) -> list[Array]:
+    """The identity, each of the 24 ways to match the principal axes, and rotations about up."""
+    source_axes = principal_axes(source)
+    target_axes = principal_axes(target)
+    rotations = [target_axes @ symmetry @ source_axes.T for symmetry in Rotation.create_group("O").as_matrix()]
+    angles = [(yaw, tilt) for yaw in range(0, 360, 20) for tilt in (0, -90)]
+    rotations += list(Rotation.from_euler("zx", angles, degrees=True).as_matrix())
+    normalised_from_source = normalising_frame(source)
+    target_from_normalised = np.linalg.inv(normalising_frame(target))
+    rotated = [
+        target_from_normalised @ frame_at(np.zeros(3), 1, rotation) @ normalised_from_source for rotation in rotations
+    ]
+    return [np.eye(4), *rotated]
 
 
 def align(shape: Shape, reference: Shape) -> Array:
-    """`reference_from_shape`. It is tried from as they stand, from their principal axes, and from turns about up."""
-    own, theirs = shape.sample(FINE_POINTS), reference.sample(FINE_POINTS)
-    (own_frame, own_axes), (their_frame, their_axes) = normalising(own), normalising(theirs)
-    turns = [their_axes @ turn @ own_axes.T for turn in Rotation.create_group("O").as_matrix()]
-    turns += list(
-        Rotation.from_euler("zx", [(yaw, tip) for yaw in range(0, 360, 20) for tip in (0, -90)], True).as_matrix()
-    )
-    starts = [np.eye(4), *(np.linalg.inv(their_frame) @ frame_at(np.zeros(3), 1, turn) @ own_frame for turn in turns)]
-    sparse = own[:ROUGH_POINTS], theirs[:ROUGH_POINTS], KDTree(own), KDTree(theirs)
-    rough = sorted(in_threads(lambda start: settle(start, *sparse, 6), starts), key=itemgetter(0))[:FINALISTS]
-    best = min(in_threads(lambda own: settle(own[1], *sparse, 40), rough), key=itemgetter(0))[1]
-    return settle(best, own, theirs, shape.marks[0], reference.marks[0], 25)[1]
+    """`reference_from_shape`, from coarse to fine."""
+    source = shape.sample(FINE_ICP_POINTS)
+    target = reference.sample(FINE_ICP_POINTS)
+    source_tree = KDTree(source)
+    target_tree = KDTree(target)
+
+    def best_first(starts: list[Array], iterations: int) -> list[Array]:
+        def refine(start: Array) -> tuple[float, Array]:
+            coarse = slice(COARSE_ICP_POINTS)
+            return icp(start, source[coarse], target[coarse], source_tree, target_tree, iterations)
+
+        return [similarity for _, similarity in sorted(in_threads(refine, starts), key=itemgetter(0))]
+
+    finalists = best_first(initial_alignments(source, target), iterations=6)[:FINALISTS]
+    best = best_first(finalists, iterations=40)[0]
+    return icp(best, source, target, shape.index[0], reference.index[0], iterations=25)[1]
+
+
+def volume_iou(shape: Shape, reference: Shape) -> float | None:
+    """By Monte Carlo. Only watertight meshes have a volume."""
+    if not (shape.is_watertight and reference.is_watertight):
+        return None
+    vertices = np.vstack([shape.vertices, reference.vertices])
+    points = np.random.default_rng(0).uniform(vertices.min(0), vertices.max(0), (VOLUME_SAMPLES, 3))
+    in_shape = shape.contains(points)
+    in_reference = reference.contains(points)
+    return float((in_shape & in_reference).sum() / max((in_shape | in_reference).sum(), 1))
+
+
+def earth_movers_distance(first: Array, second: Array) -> float:
+    count = min(EARTH_MOVERS_SAMPLES, len(first), len(second))
+    costs = distance.cdist(first[:count], second[:count])
+    return float(costs[linear_sum_assignment(costs)].mean())
 
 
 def compare(shape: Shape, reference: Shape) -> dict[str, float | None]:
-    """Lengths are in percent of the reference's diagonal. Only closed meshes have a volume."""
-    unit_from_own = frame_at(reference.vertices.mean(0), 1 / np.linalg.norm(np.ptp(reference.vertices, axis=0)))
-    shape, reference, overlap = shape.moved(unit_from_own), reference.moved(unit_from_own), None
-    own, theirs = shape.sample(SAMPLES), reference.sample(SAMPLES)
-    stray, missing = (
-        np.linalg.norm(other.nearest(points) - points, axis=1) for points, other in ((own, reference), (theirs, shape))
-    )
-    precision, recall, moved = (stray < NEAR).mean(), (missing < NEAR).mean(), min(MOVED, len(own), len(theirs))
-    costs = distance.cdist(own[:moved], theirs[:moved])
-    if shape.closed and reference.closed:
-        both = np.vstack([shape.vertices, reference.vertices])
-        points = np.random.default_rng(0).uniform(both.min(0), both.max(0), (VOLUME_SAMPLES, 3))
-        first, second = shape.holds(points), reference.holds(points)
-        overlap = float((first & second).sum() / max((first | second).sum(), 1))
+    """Lengths are in percent of the reference's diagonal."""
+    diagonal = np.linalg.norm(np.ptp(reference.vertices, axis=0))
+    unit_from_reference = frame_at(reference.vertices.mean(0), 1 / diagonal)
+    shape = shape.moved(unit_from_reference)
+    reference = reference.moved(unit_from_reference)
+    shape_samples = shape.sample(QUERY_SAMPLES)
+    reference_samples = reference.sample(QUERY_SAMPLES)
+    accuracy = reference.distances(shape_samples)
+    completeness = shape.distances(reference_samples)
+    precision = (accuracy < F_SCORE_THRESHOLD).mean()
+    recall = (completeness < F_SCORE_THRESHOLD).mean()
     return {
-        "chamfer": float(50 * (stray.mean() + missing.mean())),
+        "chamfer": float(50 * (accuracy.mean() + completeness.mean())),
         "f_score": float(2 * precision * recall / max(precision + recall, 1e-9)),
-        "volume_iou": overlap,
-        "earth_movers": float(100 * costs[linear_sum_assignment(costs)].mean()),
+        "volume_iou": volume_iou(shape, reference),
+        "earth_movers": 100 * earth_movers_distance(shape_samples, reference_samples),
     }
