@@ -1,3 +1,5 @@
+"""Photos, masks and posed data sets, as they are read."""
+
 import json
 import shutil
 import subprocess
@@ -6,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 from scipy.spatial.transform import Rotation
 
 import synthetic
@@ -22,7 +24,7 @@ STORED_AS = {1: 0, 3: 2, 6: 1, 8: 3}  # EXIF orientation, anticlockwise turns
 
 def save_turned(path, picture, orientation):
     tags = Image.Exif()
-    tags[0x0112] = orientation
+    tags[ExifTags.Base.Orientation] = orientation
     Image.fromarray(np.rot90(picture, STORED_AS[orientation])).save(path, exif=tags.tobytes(), quality=95)
 
 
@@ -60,10 +62,9 @@ def test_stray_files_are_passed_over(photos, tmp_path):
 def test_masks_under_their_usual_names_and_at_any_size(photos, tmp_path, naming, level):
     shutil.copytree(photos.folder, tmp_path / "images")
     (tmp_path / "masks").mkdir()
+    right_half = Image.fromarray(np.tile(np.uint8([0] * 20 + [level] * 20), (30, 1)))
     for name in photos.cameras:
-        Image.fromarray(np.tile(np.uint8([0] * 20 + [level] * 20), (30, 1))).save(
-            tmp_path / "masks" / naming.format(name[:2])
-        )
+        right_half.save(tmp_path / "masks" / naming.format(name[:2]))
     assert decode(read_capture(tmp_path).photos[0])[0, [100, 300], 3].tolist() == [0, 255]
     assert not read_capture(tmp_path, "none").photos[0].masked
     (tmp_path / "masks" / naming.format("07")).unlink()
@@ -87,7 +88,8 @@ def edited(posed_set, tmp_path, change, encoding="utf-8"):
 def test_nerf_synthetic(posed_set):
     capture = read_capture(posed_set)
     assert capture.held_out(0) == {"test/r_0.png", "test/r_1.png", "test/r_2.png"}
-    found, true = capture.solve.cameras["train/r_0.png"], synthetic.ring(27)[1]
+    found = capture.solve.cameras["train/r_0.png"]
+    true = synthetic.ring(27)[1]
     np.testing.assert_allclose(found.pose, true.pose, atol=1e-9)
     assert found.lens.fx == pytest.approx(210)
     assert all(photo.masked for photo in capture.photos)
@@ -130,8 +132,8 @@ def write_colmap_text(folder, cameras, point):
     (folder / "cameras.txt").write_text("1 OPENCV 64 48 70 72 30 25 0.1 -0.05 0.01 0.02\n")
     lines = []
     for number, camera in enumerate(cameras, 1):
-        inverse = np.linalg.inv(camera.pose)
-        pose = [*Rotation.from_matrix(inverse[:3, :3]).as_quat(scalar_first=True), *inverse[:3, 3]]
+        camera_from_world = np.linalg.inv(camera.pose)
+        pose = [*Rotation.from_matrix(camera_from_world[:3, :3]).as_quat(scalar_first=True), *camera_from_world[:3, 3]]
         lines += [f"{number} {' '.join(map(str, pose))} 1 {number}.png", "1 1 1"]
     (folder / "images.txt").write_text("\n".join(lines) + "\n")
     track = " ".join(f"{number} 0" for number in range(1, len(cameras) + 1))
@@ -141,14 +143,17 @@ def write_colmap_text(folder, cameras, point):
 @pytest.mark.parametrize(("binary", "orientation"), [(False, 1), (True, 6), (False, 3), (False, 8)])
 def test_a_colmap_model_projects_as_pycolmap_does(tmp_path, binary, orientation):
     """COLMAP poses the stored pixels, so a rotation tag has to turn its cameras too."""
-    model, point = tmp_path / "sparse" / "1", [0.3, 0.4, 0.8]
+    model = tmp_path / "sparse" / "1"
+    point = [0.3, 0.4, 0.8]
     write_colmap_text(model, synthetic.ring(9), point)
     write_colmap_text(tmp_path / "sparse" / "0", synthetic.ring(3), point)
     code = f"m = pycolmap.Reconstruction({str(model)!r}); print(*m.images[1].project_point({point}))"
-    code += f"; m.write_binary({str(model)!r})" * binary
+    if binary:
+        code += f"; m.write_binary({str(model)!r})"
     stored = np.array(subprocess.check_output([sys.executable, "-c", "import zlib, pycolmap; " + code]).split(), float)
-    for text in model.glob("*.txt") if binary else []:
-        text.unlink()
+    if binary:
+        for text in model.glob("*.txt"):
+            text.unlink()
     picture = np.zeros((48, 64, 3), np.uint8)
     picture[int(stored[1]), int(stored[0])] = 255
     (tmp_path / "images").mkdir()
@@ -170,7 +175,8 @@ def test_a_broken_colmap_model_is_refused(tmp_path):
 
 
 def test_four_quarter_turns_are_none():
-    camera = turned = Camera(replace(synthetic.LENS, cx=190, fy=400, p1=0.1, p2=0.2), synthetic.ring(4)[1].pose)
+    camera = Camera(replace(synthetic.LENS, cx=190, fy=400, p1=0.1, p2=0.2), synthetic.ring(4)[1].pose)
+    turned = camera
     for _ in range(4):
         turned = turned.turned_clockwise()
     assert turned.lens == camera.lens

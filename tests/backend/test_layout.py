@@ -10,51 +10,53 @@ from plenoprop.geometry import frame_at, transform, unit
 from plenoprop.layout.scene_layout import estimate_layout, refine_layout
 from plenoprop.layout.supports import Support, stands_out, width_of
 
+
+def box_points(low, high):
+    return trimesh.sample.sample_surface(trimesh.creation.box(bounds=[low, high]), 9000, seed=0)[0]
+
+
 RANDOM = np.random.default_rng(0)
-CRATE = trimesh.sample.sample_surface(
-    trimesh.creation.box(bounds=[[-0.45, -0.45, 0], [0.45, 0.45, 0.8]]), 9000, seed=0
-)[0]
+CRATE = box_points([-0.45, -0.45, 0], [0.45, 0.45, 0.8])
 CRATE = CRATE[(CRATE[:, 2] > 0) & (CRATE[:, 0] > -0.45)]  # its underside and back are never seen
 FLOOR = RANDOM.uniform([-2, -2, -0.002], [2, 2, 0.002], (6000, 3))
 WALL = RANDOM.uniform([-0.5, -2, 0], [-0.497, 2, 2], (6000, 3))
 
 
-def surveyed(cameras, points, seed):
+def layout_in_random_frame(cameras, points, seed):
     random = np.random.default_rng(seed)
-    turn = Rotation.random(random_state=seed).as_matrix()
-    solve_from_truth = frame_at(random.normal(0, 50, 3), 10 ** random.uniform(-2, 2), turn)
-    layout = estimate_layout(
-        [camera.moved(solve_from_truth) for camera in cameras], transform(solve_from_truth, points), False
-    )
+    rotation = Rotation.random(random_state=seed).as_matrix()
+    solve_from_truth = frame_at(random.normal(0, 50, 3), 10 ** random.uniform(-2, 2), rotation)
+    moved_cameras = [camera.moved(solve_from_truth) for camera in cameras]
+    layout = estimate_layout(moved_cameras, transform(solve_from_truth, points), prop_only=False)
     return layout, layout.object_from_solve @ solve_from_truth
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_floor_is_found_and_a_crates_sides_are_not_taken_for_supports(seed):
-    layout, stage_from_truth = surveyed(synthetic.ring(30), np.vstack([CRATE, FLOOR]), seed)
+    layout, object_from_truth = layout_in_random_frame(synthetic.ring(30), np.vstack([CRATE, FLOOR]), seed)
     assert layout.walls == []
-    assert unit(stage_from_truth[:3, 2])[2] > np.cos(np.radians(0.1))
-    assert abs(layout.floor.height(stage_from_truth[:3, 3])) < 0.003
-    assert np.linalg.norm(transform(stage_from_truth, CRATE), axis=1).max() < 1
+    assert unit(object_from_truth[:3, 2])[2] > np.cos(np.radians(0.1))
+    assert abs(layout.floor.height(object_from_truth[:3, 3])) < 0.003
+    assert np.linalg.norm(transform(object_from_truth, CRATE), axis=1).max() < 1
 
 
 @pytest.mark.parametrize("seed", range(2))
 def test_a_prop_on_a_wall(seed):
     cameras = [camera for camera in synthetic.ring(60) if camera.position[0] > 0.8]
-    layout, stage_from_truth = surveyed(cameras, np.vstack([CRATE, WALL]), seed)
+    layout, object_from_truth = layout_in_random_frame(cameras, np.vstack([CRATE, WALL]), seed)
     assert layout.floor is None
     assert len(layout.walls) == 1
-    assert layout.walls[0].normal @ unit(stage_from_truth[:3, 0]) > 0.999
-    assert unit(stage_from_truth[:3, 2])[2] > np.cos(np.radians(2))
+    assert layout.walls[0].normal @ unit(object_from_truth[:3, 0]) > 0.999
+    assert unit(object_from_truth[:3, 2])[2] > np.cos(np.radians(2))
 
 
 def test_a_table_that_runs_out_of_the_pictures_is_the_floor():
-    table = trimesh.sample.sample_surface(
-        trimesh.creation.box(bounds=[[-0.55, -0.55, -1.4], [0.55, 0.55, 0.1]]), 9000, seed=0
-    )[0]
+    table = box_points([-0.55, -0.55, -1.4], [0.55, 0.55, 0.1])
     prop = CRATE * [0.5, 0.5, 0.8] + [0, 0, 0.1]
-    layout, stage_from_truth = surveyed(synthetic.ring(30), np.vstack([prop, table, FLOOR - [0, 0, 1.4]]), 0)
-    assert abs(layout.floor.height(transform(stage_from_truth, np.array([0, 0, 0.1])))) < 0.01
+    layout, object_from_truth = layout_in_random_frame(
+        synthetic.ring(30), np.vstack([prop, table, FLOOR - [0, 0, 1.4]]), 0
+    )
+    assert abs(layout.floor.height(transform(object_from_truth, np.array([0, 0, 0.1])))) < 0.01
 
 
 def test_a_slice_through_a_hanging_cloth_is_no_ledge():

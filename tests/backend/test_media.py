@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from PIL import Image, ImageCms, ImageFilter, TiffImagePlugin
+from PIL import ExifTags, Image, ImageCms, ImageFilter, TiffImagePlugin
 
 import plenoprop
 import synthetic
@@ -24,6 +24,10 @@ def panning(count, picture=BLOCKS):
     return [picture[:, 3 * number : 3 * number + 128] for number in range(count)]
 
 
+def frame_number(photo):
+    return int(photo.path.stem[-6:])
+
+
 def frames_of(path, tmp_path):
     return with_frames(read_capture(path), "auto", tmp_path / "cache", Meter()).photos
 
@@ -35,17 +39,19 @@ def test_a_video_comes_out_upright_in_its_own_colours(tmp_path, turn, mirrored):
     write_video(tmp_path / "clip é.MOV", stored, turn, mirrored=mirrored, colorspace=1)
     photo = frames_of(tmp_path / "clip é.MOV", tmp_path)[3]
     assert photo.name.startswith("clip é.MOV/clip é_0000")
-    assert np.abs(decode(photo)[..., :3] - panning(20)[int(photo.path.stem[-6:])].astype(int)).mean() < 3
+    assert np.abs(decode(photo)[..., :3] - panning(20)[frame_number(photo)].astype(int)).mean() < 3
 
 
 def test_a_videos_tags_need_not_be_utf_8(tmp_path):
-    write_video(video := tmp_path / "a.mkv", panning(20))
+    video = tmp_path / "a.mkv"
+    write_video(video, panning(20))
     video.write_bytes(video.read_bytes().replace(b"Lavf", b"L\xe9vf"))
     assert len(frames_of(video, tmp_path)) > 8
 
 
 def test_a_video_with_no_decoder_is_named(tmp_path):
-    write_video(video := tmp_path / "a.mkv", panning(20))
+    video = tmp_path / "a.mkv"
+    write_video(video, panning(20))
     video.write_bytes(video.read_bytes().replace(b"V_MPEG4/ISO/AVC", b"V_MPEG9/ISO/XYZ"))
     with pytest.raises(Refusal, match="no decoder"):
         read_capture(video)
@@ -57,7 +63,7 @@ def test_frames_are_sharp_and_spread_by_motion(tmp_path):
         for n, frame in enumerate(panning(240))
     ]
     write_video(tmp_path / "a.mp4", moving[:1] * 120 + moving)
-    numbers = np.array([int(photo.path.stem[-6:]) for photo in frames_of(tmp_path / "a.mp4", tmp_path)])
+    numbers = np.array([frame_number(photo) for photo in frames_of(tmp_path / "a.mp4", tmp_path)])
     assert 45 <= len(numbers) <= 60
     assert (numbers < 120).sum() <= 1  # the pause
     assert (numbers % 2 == 0).mean() > 0.95
@@ -65,14 +71,14 @@ def test_frames_are_sharp_and_spread_by_motion(tmp_path):
 
 
 @pytest.mark.parametrize(("transfer", "grey", "white"), [(hdr.HLG, 0.38, 0.75), (hdr.PQ, 0.38, 0.58)])
-def test_hdr_is_mapped_down(tmp_path, transfer, grey, white):
+def test_hdr_is_tone_mapped(tmp_path, transfer, grey, white):
     """The signal levels of a grey card and a white one are BT.2408's."""
     levels = np.tile(np.repeat([grey, white, 1.0, 0.0], 32), (96, 8))[..., None].repeat(3, 2)
     levels[:30] = BLOCKS[:30, :, :1].repeat(2, 1)[:, :1024] / 400
     frames = panning(12, (levels * 65535).astype(np.uint16))
     write_video(tmp_path / "a.mp4", frames, pixels="yuv420p10le", color_trc=transfer, color_primaries=9, colorspace=9)
     photo = frames_of(tmp_path / "a.mp4", tmp_path)[0]
-    shown = decode(photo)[48, np.array([22, 54, 86, 118]) - 3 * int(photo.path.stem[-6:]) - 6, 1]
+    shown = decode(photo)[48, np.array([22, 54, 86, 118]) - 3 * frame_number(photo) - 6, 1]
     assert shown.tolist() == pytest.approx([100, 231, 252, 0], abs=6)
 
 
@@ -81,11 +87,8 @@ def test_videos_and_photos_make_one_capture(photos, tmp_path):
     for name, start in (("a.mp4", 0), ("b.mkv", 20), ("00.mov", 40)):  # the last is a Live Photo's clip
         write_video(capture / name, panning(60)[start : start + 20])
     (capture / "broken.mp4").write_text("#EXTM3U\n#EXTINF:1,\na.mp4\n")
-    assert {photo.name.partition("/")[0] for photo in frames_of(capture, tmp_path)} == {
-        "a.mp4",
-        "b.mkv",
-        *photos.cameras,
-    }
+    sources = {photo.name.partition("/")[0] for photo in frames_of(capture, tmp_path)}
+    assert sources == {"a.mp4", "b.mkv", *photos.cameras}
     assert read_capture(capture).left_out == {"broken.mp4": "its file cannot be read as a video"}
 
 
@@ -110,11 +113,18 @@ def write_dng(path, picture, orientation=1):
 
     tags = TiffImagePlugin.ImageFileDirectory_v2()
     matrix = [3.2406, -1.5372, -0.4986, -0.9689, 1.8758, 0.0415, 0.0557, -0.204, 1.057]
-    entries = {50706: (1, b"\1\4\0\0"), 33421: (3, (2, 2)), 33422: (1, b"\0\1\1\2"), 50721: (10, tuple(matrix))}
-    for tag, (kind, value) in (
-        entries | {50728: (5, (1.0, 1.0, 1.0)), 274: (3, orientation), 271: (2, "Test")}
-    ).items():
-        tags.tagtype[tag], tags[tag] = kind, value
+    entries = {  # each tag's TIFF type and value
+        ExifTags.Base.DNGVersion: (1, b"\1\4\0\0"),
+        ExifTags.Base.CFARepeatPatternDim: (3, (2, 2)),
+        33422: (1, b"\0\1\1\2"),  # TIFF/EP's CFAPattern
+        ExifTags.Base.ColorMatrix1: (10, tuple(matrix)),
+        ExifTags.Base.AsShotNeutral: (5, (1.0, 1.0, 1.0)),
+        ExifTags.Base.Orientation: (3, orientation),
+        ExifTags.Base.Make: (2, "Test"),
+    }
+    for tag, (kind, value) in entries.items():
+        tags.tagtype[tag] = kind
+        tags[tag] = value
     Image.fromarray(mosaic).save(path, "TIFF", tiffinfo=tags)
     grey, bayer = (b"\x06\x01\x03\x00\x01\x00\x00\x00" + code for code in (b"\x01\x00", b"\x23\x80"))
     path.write_bytes(path.read_bytes().replace(grey, bayer, 1))
@@ -131,13 +141,11 @@ def test_raw_is_developed_upright_and_yields_to_its_jpeg(photos, tmp_path):
     (capture / "RAW").mkdir()
     for name in ("JPG/00.dng", "RAW/01.DNG", "RAW/alone.dng"):
         write_dng(capture / name, np.tile(np.roll(picture, len(name), 1), (3, 3, 1)))
-    assert [
-        photo.name for photo in read_capture(capture).photos if "JPG/" not in photo.name or "dng" in photo.name
-    ] == ["RAW/alone.dng"]
+    names = [photo.name for photo in read_capture(capture).photos]
+    assert [name for name in names if "JPG/" not in name or "dng" in name] == ["RAW/alone.dng"]
 
 
 def test_display_p3_is_converted(tmp_path):
-
     profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
     primaries = {
         b"rXYZ": (0.5151, 0.2412, -0.0011),
@@ -145,10 +153,10 @@ def test_display_p3_is_converted(tmp_path):
         b"bXYZ": (0.1571, 0.0666, 0.7841),
     }
     for tag, values in primaries.items():
-        at = int.from_bytes(profile[profile.index(tag) + 4 :][:4]) + 8
-        profile[at : at + 12] = (np.array(values) * 65536).round().astype(">i4").tobytes()
-    named = bytes(profile).replace("sRGB".encode("utf-16-be"), "P3  ".encode("utf-16-be"))
-    Image.new("RGB", (8, 8), (200, 100, 50)).save(tmp_path / "a.png", icc_profile=named)
+        offset = int.from_bytes(profile[profile.index(tag) + 4 :][:4]) + 8
+        profile[offset : offset + 12] = (np.array(values) * 65536).round().astype(">i4").tobytes()
+    renamed = bytes(profile).replace("sRGB".encode("utf-16-be"), "P3  ".encode("utf-16-be"))
+    Image.new("RGB", (8, 8), (200, 100, 50)).save(tmp_path / "a.png", icc_profile=renamed)
     assert decode(inspect("a", tmp_path / "a.png"))[0, 0, :3].tolist() == pytest.approx([215, 93, 31], abs=2)
 
 
@@ -171,18 +179,20 @@ def test_cut_off_and_blurred_photos_are_left_out_by_name(photos, tmp_path):
     Image.open(capture / "05.jpg").resize((80, 60)).save(capture / "small.jpg")
     shutil.copy(capture / "06.jpg", capture / "06_thumb.jpg")
     read = read_capture(capture)
-    assert (len(read.photos), read.left_out) == (36, {})
-    damaged, blurred = "its file is cut off or damaged", "it is badly blurred"
+    assert len(read.photos) == 36
+    assert read.left_out == {}
+    damaged = "its file is cut off or damaged"
+    blurred = "it is badly blurred"
     assert screen(read, Meter())[0] == {"01.jpg": damaged, "02.jpg": damaged, "03.jpg": blurred, "04.jpg": blurred}
 
 
 def test_a_video_is_posed_and_gps_tags_reach_no_output(photos, tmp_path):
-    capture, tags = tmp_path / "capture", Image.Exif()
+    capture = tmp_path / "capture"
     capture.mkdir()
-    write_video(
-        capture / "walk.mp4", [np.array(Image.open(photos.folder / name)) for name in photos.cameras][:24], rate=4
-    )
-    tags.get_ifd(0x8825)[18] = "secret-datum"
+    frames = [np.array(Image.open(photos.folder / name)) for name in list(photos.cameras)[:24]]
+    write_video(capture / "walk.mp4", frames, rate=4)
+    tags = Image.Exif()
+    tags.get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSMapDatum] = "secret-datum"
     for name in list(photos.cameras)[24:]:
         Image.open(photos.folder / name).save(capture / name, exif=tags, quality=95)
     report = plenoprop.solve_poses(capture, tmp_path / "out", Settings(formats="undistorted,colmap"))

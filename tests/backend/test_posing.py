@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import trimesh
-from PIL import Image
+from PIL import ExifTags, Image
 
 import plenoprop
 import synthetic
@@ -23,22 +23,22 @@ from plenoprop.capture.read import read_capture
 from plenoprop.geometry import Camera, Lens, fit_similarity, look_at, transform
 from plenoprop.poses import features
 from plenoprop.poses.checks import fault_of
-from plenoprop.poses.covariance import without_loose_cameras
+from plenoprop.poses.covariance import without_uncertain_cameras
 from plenoprop.poses.matching import Matcher
-from plenoprop.poses.posing import RECIPES
+from plenoprop.poses.posing import FEATURE_PASSES
 from plenoprop.poses.verdict import judge
 from programs import cameras_in
 
 
 def worst_degrees(out, true):
-    """Of the viewing directions, once the two sets of cameras are laid on each other."""
+    """Of the viewing directions, once the two sets of cameras are aligned by a similarity."""
     found = cameras_in(out)
     assert len(found) >= 0.95 * len(true)
-    fit = fit_similarity(*(np.array([own[name].position for name in found]) for own in (found, true)))
-    return max(
-        np.degrees(np.arccos((found[name].moved(fit).pose[:3, 2] @ true[name].pose[:3, 2]).clip(max=1)))
-        for name in found
-    )
+    found_positions = np.array([found[name].position for name in found])
+    true_positions = np.array([true[name].position for name in found])
+    true_from_found = fit_similarity(found_positions, true_positions)
+    cosines = [found[name].moved(true_from_found).pose[:3, 2] @ true[name].pose[:3, 2] for name in found]
+    return np.degrees(np.arccos(np.clip(cosines, None, 1))).max()
 
 
 @pytest.mark.parametrize("plain", [False, True], ids=["cluttered", "plain"])
@@ -54,13 +54,17 @@ def test_a_turntable_is_masked_and_solved(tmp_path, plain):
 
 
 def test_a_prop_that_is_flipped_between_two_masked_passes_becomes_one_model(tmp_path):
-    true, centre = {}, np.array([0, 0, 0.45])
+    true = {}
+    centre = np.array([0, 0, 0.45])
     for number in range(48):
-        flipped, turn, rise = number >= 24, number * np.pi / 12, np.radians(8 + 14 * (number % 2))
-        way = np.array([np.cos(turn) * np.cos(rise), np.sin(turn) * np.cos(rise), np.sin(rise) * (1 - 2 * flipped)])
-        true[f"{number:02}.png"] = camera = Camera(
-            synthetic.LENS, look_at(centre + 1.8 * way, centre, (0, 0, 1 - 2 * flipped))
+        up = 1 if number < 24 else -1
+        azimuth = number * np.pi / 12
+        elevation = np.radians(8 + 14 * (number % 2))
+        direction = np.array(
+            [np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation) * up]
         )
+        camera = Camera(synthetic.LENS, look_at(centre + 1.8 * direction, centre, (0, 0, up)))
+        true[f"{number:02}.png"] = camera
         synthetic.save(tmp_path / "photos" / f"{number:02}.png", *synthetic.trace(camera, plain=True))
     plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out")
     assert worst_degrees(tmp_path / "out", true) < 1.5
@@ -83,31 +87,35 @@ def test_a_prop_with_its_label_printed_twice_does_not_fold_the_orbit(tmp_path, m
 @pytest.fixture(scope="module")
 def mixed(photos, tmp_path_factory):
     """Some photos are portrait, by their tag; one is of something else."""
-    folder, tags = shutil.copytree(photos.folder, tmp_path_factory.mktemp("mixed") / "images"), Image.Exif()
-    tags[0x0112] = 6
+    folder = shutil.copytree(photos.folder, tmp_path_factory.mktemp("mixed") / "images")
+    tags = Image.Exif()
+    tags[ExifTags.Base.Orientation] = 6
     for name in list(photos.cameras)[::3]:
         Image.open(folder / name).save(folder / name, exif=tags, quality=95)
     Image.effect_noise((100, 75), 60).resize((400, 300), Image.Resampling.NEAREST).save(folder / "stray.jpg")
-    return folder, plenoprop.solve_poses(folder, folder.parent / "out", Settings(formats="colmap"))
+    out = folder.parent / "out"
+    report = plenoprop.solve_poses(folder, out, Settings(formats="colmap"))
+    return SimpleNamespace(folder=folder, out=out, report=report)
 
 
 def test_portrait_and_landscape_share_one_model_and_one_lens(mixed, photos):
-    out = mixed[0].parent / "out"
-    assert worst_degrees(out, photos.cameras) < 0.5
-    assert len({round(camera.lens.fx, 6) for camera in cameras_in(out).values()}) == 1
-    assert mixed[1]["rejected_photos"] == {"stray.jpg": "it shares too little with the others"}
+    assert worst_degrees(mixed.out, photos.cameras) < 0.5
+    assert len({round(camera.lens.fx, 6) for camera in cameras_in(mixed.out).values()}) == 1
+    assert mixed.report["rejected_photos"] == {"stray.jpg": "it shares too little with the others"}
 
 
 def test_two_cameras_get_a_lens_each_and_all_are_used(tmp_path):
-    other = Lens(480, 270, 360, 360, 240, 135)
-    true = {f"{n:02}.jpg": Camera(other, own.pose) if n % 2 else own for n, own in enumerate(synthetic.ring(36))}
+    other_lens = Lens(480, 270, 360, 360, 240, 135)
+    true = {
+        f"{number:02}.jpg": Camera(other_lens, camera.pose) if number % 2 else camera
+        for number, camera in enumerate(synthetic.ring(36))
+    }
     for name, camera in true.items():
         synthetic.save(tmp_path / "photos" / name, synthetic.trace(camera)[0])
     assert plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out")["rejected_photos"] == {}
     assert worst_degrees(tmp_path / "out", true) < 0.5
-    assert sorted({camera.lens.fx for camera in cameras_in(tmp_path / "out").values()}) == pytest.approx(
-        [360, 420], 0.02
-    )
+    focal_lengths = {camera.lens.fx for camera in cameras_in(tmp_path / "out").values()}
+    assert sorted(focal_lengths) == pytest.approx([360, 420], 0.02)
 
 
 def test_of_a_split_capture_the_largest_part_is_used_and_the_rest_named(tmp_path, monkeypatch):
@@ -124,39 +132,48 @@ def test_of_a_split_capture_the_largest_part_is_used_and_the_rest_named(tmp_path
 
 
 def test_a_camera_that_only_a_far_wall_holds_is_not_trusted(photos):
-    random, odd = np.random.default_rng(0), photos.cameras["07.jpg"]
-    wall = transform(odd.pose, random.uniform([-6, -5, 15], [6, -4.5, 15], (150, 3)))
+    random = np.random.default_rng(0)
+    wall = transform(photos.cameras["07.jpg"].pose, random.uniform([-6, -5, 15], [6, -4.5, 15], (150, 3)))
     points = np.vstack([random.normal([0, 0, 0.45], 0.2, (150, 3)), wall])
     track_ids = dict.fromkeys(photos.cameras, np.arange(150)) | {"07.jpg": np.arange(147, 300)}
     solve = Solve(photos.cameras, points, track_ids=track_ids, keypoints=track_ids)
-    assert set(photos.cameras) - set(without_loose_cameras(solve).cameras) == {"07.jpg"}
+    assert set(photos.cameras) - set(without_uncertain_cameras(solve).cameras) == {"07.jpg"}
 
 
 def test_features_are_sought_in_a_bounded_picture_on_as_many_threads_as_fit(photos, tmp_path, monkeypatch):
     Image.open(photos.folder / "00.jpg").resize((4000, 3000)).save(tmp_path / "large.jpg")
-    large, threads = inspect("large.jpg", tmp_path / "large.jpg"), set()
-    assert features.searched_part(large, RECIPES[0].pixels)[0][..., 0].size < 1.01 * RECIPES[0].pixels
-    monkeypatch.setattr(features, "features_of", lambda *given: (threads.add(threading.get_ident()), time.sleep(0.02)))
+    large = inspect("large.jpg", tmp_path / "large.jpg")
+    options = FEATURE_PASSES[0]
+    crop, _, _ = features.search_region(large, options.pixels)
+    assert crop[..., 0].size < 1.01 * options.pixels
+    threads = set()
+
+    def record_thread(*arguments):
+        threads.add(threading.get_ident())
+        time.sleep(0.02)
+
+    monkeypatch.setattr(features, "features_of", record_thread)
     monkeypatch.setattr("os.cpu_count", lambda: 16)
     for available, expected in ((0.2e9, 1), (0.5e9, 3)):
         monkeypatch.setattr("psutil.virtual_memory", partial(SimpleNamespace, available=available))
         threads.clear()
-        list(features.find_features([large] * 12, RECIPES[0]))
+        list(features.find_features([large] * 12, options))
         assert len(threads) == expected
 
 
 def test_the_same_photos_give_the_same_poses(mixed, tmp_path):
-    assert plenoprop.solve_poses(mixed[0], tmp_path)["solve_key"] == mixed[1]["solve_key"]
+    assert plenoprop.solve_poses(mixed.folder, tmp_path)["solve_key"] == mixed.report["solve_key"]
 
 
 def test_the_colmap_model_reprojects_and_reads_back(mixed, tmp_path):
-    model = mixed[0].parent / "out" / "export" / "colmap"
+    model = mixed.out / "export" / "colmap"
     code = f"import zlib, pycolmap; print(pycolmap.Reconstruction({str(model)!r}).compute_mean_reprojection_error())"
     assert 0.01 < float(subprocess.check_output([sys.executable, "-c", code])) < 1
-    shutil.copytree(mixed[1]["colmap_image_path"], tmp_path / "images")
+    shutil.copytree(mixed.report["colmap_image_path"], tmp_path / "images")
     shutil.copytree(model, tmp_path / "sparse" / "0")
-    written, read = cameras_in(mixed[0].parent / "out"), cameras_in(tmp_path)
-    np.testing.assert_allclose([read[name].pose for name in written], [own.pose for own in written.values()], atol=1e-9)
+    read = cameras_in(tmp_path)
+    for name, written in cameras_in(mixed.out).items():
+        np.testing.assert_allclose(read[name].pose, written.pose, atol=1e-9)
 
 
 def test_matching_on_pytorch_agrees_with_numpy(device):
@@ -182,13 +199,15 @@ def test_the_verdict_names_what_to_shoot_again():
     assert "back was never photographed" in verdict_on(ring[:18]).advice[0]
     assert "gap of 60°" in verdict_on(ring[5:]).advice[0]
     assert "the top is weak" in verdict_on(ring[::4]).advice[0]
-    assert verdict_on(ring, (60, 120)).exposure_stops == pytest.approx(2.2, abs=0.1)
+    assert verdict_on(ring, (60, 120)).exposure_stops == pytest.approx(np.log2(0.1878 / 0.0452), abs=0.1)  # linear
     assert "Glare" in verdict_on(ring, (255, *[200] * 8)).advice[0]
 
 
 def test_a_solve_that_cannot_be_right_is_faulted(photos):
-    read, points = read_capture(photos.folder).photos, np.random.default_rng(0).normal(0, 0.2, (100, 3))
-    solve, pairs = Solve(dict(photos.cameras), points), {(n, n + 2): True for n in range(30)}
+    read = read_capture(photos.folder).photos
+    points = np.random.default_rng(0).normal(0, 0.2, (100, 3))
+    solve = Solve(dict(photos.cameras), points)
+    pairs = {(n, n + 2): True for n in range(30)}
     assert fault_of(solve, read, pairs) is None
     assert "contradict" in fault_of(solve, read, pairs | {(n, n + 3): False for n in range(20)})
     wide = {name: replace(camera, lens=Lens(400, 300, 40, 40, 200, 150)) for name, camera in solve.cameras.items()}
@@ -212,7 +231,8 @@ def test_a_known_length_gives_real_scale_and_only_exports_again(job, job_copy, p
 
 
 def test_two_pixels_and_their_distance_give_real_scale(job, job_copy, photos):
-    camera, ends = photos.cameras["01.jpg"], np.array([[0.3, -0.15, 0.08], [0.3, 0.15, 0.3]])
+    camera = photos.cameras["01.jpg"]
+    ends = np.array([[0.3, -0.15, 0.08], [0.3, 0.15, 0.3]])
     pixels = " ".join(f"{x:.1f},{y:.1f}" for x, y in camera.project(ends)[0])
     measured = {"size": float(np.linalg.norm(ends[0] - ends[1])), "size_of": f"01 {pixels}"}
     plenoprop.reconstruct(photos.folder, job_copy, Settings(**job.settings, **measured))

@@ -1,22 +1,27 @@
-"""HDR video, by ITU-R BT.2100, mapped down to sRGB."""
+"""HDR video, by ITU-R BT.2100, tone-mapped to sRGB."""
 
 import numpy as np
 
+from .. import srgb
 from ..geometry import Array
 
-PQ, HLG = 16, 18  # transfer characteristics, as ITU-T H.273 numbers them
-BT2020 = 9  # colour primaries
+# Transfer characteristics and colour primaries, as ITU-T H.273 numbers them.
+PQ = 16
+HLG = 18
+BT2020 = 9
+
 SRGB_FROM_BT2020 = np.array(
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
 )
 LUMINANCE = np.array([0.2627, 0.678, 0.0593], np.float32)
-WHITE, HLG_PEAK = 203, 1000  # cd/m²: a white card, by BT.2408, and the display that HLG is shown on
+REFERENCE_WHITE = 203  # cd/m²: a white card, by BT.2408
+HLG_PEAK = 1000  # cd/m²: the display that HLG is shown on
 KNEE = 0.6  # of white: all that is brighter is eased into the room above this
 LEVELS = np.linspace(0, 1, 1 << 16)
 
 
 def display_light(signal: Array, transfer: int) -> Array:
-    """From 16-bit RGB to cd/m²."""
+    """The EOTF: from 16-bit RGB to cd/m²."""
     if transfer == PQ:
         root = LEVELS ** (1 / 78.84375)
         curve = 1e4 * ((root - 0.8359375).clip(0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
@@ -26,11 +31,12 @@ def display_light(signal: Array, transfer: int) -> Array:
     return HLG_PEAK * scene * ((scene @ LUMINANCE) ** 0.2)[..., None]
 
 
-def mapped_down(signal: Array, transfer: int, primaries: int) -> Array:
+def tone_map(signal: Array, transfer: int, primaries: int) -> Array:
     """One curve for every frame, so that the exposure does not drift. It keeps hues."""
-    light = display_light(signal, transfer) / WHITE
-    light = (light @ SRGB_FROM_BT2020.T).clip(0) if primaries == BT2020 else light
-    over = (np.maximum(np.maximum(light[..., 0], light[..., 1]), light[..., 2]) - KNEE).clip(0)
-    light *= ((KNEE + (1 - KNEE) * over / (over + 1 - KNEE)) / (KNEE + over))[..., None]
-    srgb = np.where(LEVELS < 0.0031308, 12.92 * LEVELS, 1.055 * LEVELS ** (1 / 2.4) - 0.055)
-    return (255 * srgb).round().astype(np.uint8)[(light.clip(0, 1) * 65535).astype(np.uint16)]
+    light = display_light(signal, transfer) / REFERENCE_WHITE
+    if primaries == BT2020:
+        light = (light @ SRGB_FROM_BT2020.T).clip(0)
+    excess = (np.maximum(np.maximum(light[..., 0], light[..., 1]), light[..., 2]) - KNEE).clip(0)
+    light *= ((KNEE + (1 - KNEE) * excess / (excess + 1 - KNEE)) / (KNEE + excess))[..., None]
+    srgb_table = (255 * srgb.from_linear(LEVELS)).round().astype(np.uint8)
+    return srgb_table[(light.clip(0, 1) * 65535).astype(np.uint16)]

@@ -24,7 +24,7 @@ class Solve:
     cameras: dict[str, Camera]  # by photo name, at the photo's upright size
     points: Array = field(default_factory=lambda: np.zeros((0, 3)))
     colours: Array = field(default_factory=lambda: np.zeros((0, 3), np.uint8))
-    track_ids: dict[str, Array] = field(default_factory=dict)  # by photo name, the points that it shows
+    track_ids: dict[str, Array] = field(default_factory=dict)  # by photo name, the rows of `points` that it shows
     keypoints: dict[str, Array] = field(default_factory=dict)  # and the pixels at which it shows them
     nearest: float | None = None  # the least depth of anything in any photo, where the data set says
     reprojection_error: float | None = None  # mean, in pixels of the size at which it was solved
@@ -42,7 +42,7 @@ class Shot:
 class Capture:
     path: Path
     photos: list[Photo]  # by name
-    solve: Solve | None = None  # a posed data set's own
+    solve: Solve | None = None  # what a posed data set came with
     test_split: set[str] = field(default_factory=set)
     left_out: dict[str, str] = field(default_factory=dict)  # name, reason
     sources: list[Path] = field(default_factory=list)  # the files that `solve` was read from
@@ -57,18 +57,22 @@ class Capture:
         return found
 
     def held_out(self, every: int) -> set[str]:
-        return self.test_split or {photo.name for photo in (self.photos[::every] if every else [])}
+        if self.test_split:
+            return self.test_split
+        return {photo.name for photo in self.photos[::every]} if every else set()
 
     def without(self, reasons: dict[str, str]) -> Capture:
-        photos, solve = [photo for photo in self.photos if photo.name not in reasons], self.solve
-        solve = solve and replace(solve, cameras={photo.name: solve.cameras[photo.name] for photo in photos})
+        photos = [photo for photo in self.photos if photo.name not in reasons]
+        solve = self.solve
+        if solve:
+            solve = replace(solve, cameras={photo.name: solve.cameras[photo.name] for photo in photos})
         test_split = self.test_split.difference(reasons)
         return replace(self, photos=photos, solve=solve, test_split=test_split, left_out=self.left_out | reasons)
 
     def folders(self) -> list[Path]:
         """All the folders that it reads from. A lone video stands for itself."""
-        read = {file.parent for photo in self.photos for file in (photo.path, photo.mask) if file}
-        return [self.path, *sorted(folder for folder in read if not folder.is_relative_to(self.path))]
+        parents = {file.parent for photo in self.photos for file in (photo.path, photo.mask) if file}
+        return [self.path, *sorted(folder for folder in parents if not folder.is_relative_to(self.path))]
 
     def fingerprint(self) -> list[object]:
         """Changes whenever a photo, a mask or a given pose does."""
@@ -78,12 +82,15 @@ class Capture:
 
 def unique_labels(names: list[str]) -> dict[str, str]:
     """What each photo's outputs are called: its stem where that is unique, else its whole name."""
-    stems = Counter(PurePosixPath(name).stem.casefold() for name in names)
+    stem_counts = Counter(PurePosixPath(name).stem.casefold() for name in names)
     labels: dict[str, str] = {}
     taken: set[str] = set()
     for name in names:
         stem = PurePosixPath(name).stem
-        label = stem if stems[stem.casefold()] == 1 else name.replace("../", "").replace("/", "_").replace(".", "_")
+        if stem_counts[stem.casefold()] == 1:
+            label = stem
+        else:
+            label = name.replace("../", "").replace("/", "_").replace(".", "_")
         while label.casefold() in taken:
             label += "_"
         labels[name] = label

@@ -31,8 +31,9 @@ SUFFIXES = (
     *(".bmp", ".gif", ".tga", ".jp2", ".j2k", ".ppm", ".pgm", ".pnm", ".qoi", *RAW_SUFFIXES),
 )
 FORMATS = sorted({kind for suffix, kind in Image.registered_extensions().items() if suffix in SUFFIXES} - {"MPO"})
-PREVIEW_PIXELS = 1024
-MOST_PIXELS = 170_000_000
+PREVIEW_PIXELS = 1024  # along the longer side
+MOST_PIXELS = 170_000_000  # in all
+MASK_ASPECT_TOLERANCE = 0.05  # in the log of a mask's aspect ratio against its photo's
 FULL_FRAME_DIAGONAL = math.hypot(36, 24)  # mm
 DECODING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, ImageCms.PyCMSError)
 SRGB = ImageCms.createProfile("sRGB")
@@ -49,9 +50,9 @@ class Photo:
     digest: str  # of its bytes
     size: tuple[int, int]  # upright
     orientation: int  # EXIF's
-    maker: str  # photos with the same maker and size share a lens
+    lens_key: str  # the camera's model and focal length: photos of one key and size share a lens
     focal_hint: float | None  # pixels
-    alpha: bool  # whether its own alpha channel is its mask
+    alpha: bool  # whether its alpha channel is its mask
     mask: Path | None = None
     rough_mask: bool = False  # made here, and so likely to hold some of the turntable
     preview: Path | None = None  # where a small copy is kept, of a photo that is slow to decode
@@ -65,26 +66,28 @@ def inspect(name: str, path: Path) -> Photo:
     """Raises OSError where the file is no picture."""
     too_large = Refusal(f"{path} has over {MOST_PIXELS // 10**6} megapixels. Shrink it.")
     if path.suffix.lower() in RAW_SUFFIXES:
-        size, orientation, maker = raw_header(path)
+        size, orientation, lens_key = raw_header(path)
         if size[0] * size[1] > MOST_PIXELS:
             raise too_large
-        return Photo(name, path, digest(path), size, orientation, maker, None, False)
+        return Photo(name, path, digest(path), size, orientation, lens_key, None, False)
     try:
         with Image.open(path, formats=FORMATS) as image:
             if image.width * image.height > MOST_PIXELS:
                 raise too_large
             tags = image.getexif()
-            details = tags.get_ifd(ExifTags.IFD.Exif)
+            exif_tags = tags.get_ifd(ExifTags.IFD.Exif)
             orientation = tags.get(ExifTags.Base.Orientation, 1)
             sideways = orientation in (5, 6, 7, 8) and image.format != "TIFF"  # Pillow gives a TIFF's size upright
             size = (image.height, image.width) if sideways else image.size
             alpha = image.has_transparency_data and image.convert("RGBA").getchannel("A").getextrema()[0] != 255
     except Image.DecompressionBombError as error:
         raise too_large from error
-    equivalent = details.get(ExifTags.Base.FocalLengthIn35mmFilm)
-    hint = equivalent * math.hypot(*size) / FULL_FRAME_DIAGONAL if isinstance(equivalent, int) and equivalent else None
-    maker = f"{tags.get(ExifTags.Base.Model)} {details.get(ExifTags.Base.FocalLength)} {equivalent}"
-    return Photo(name, path, digest(path), size, orientation, maker, hint, alpha)
+    focal_35mm = exif_tags.get(ExifTags.Base.FocalLengthIn35mmFilm)
+    focal_hint = None
+    if isinstance(focal_35mm, int) and focal_35mm:
+        focal_hint = focal_35mm * math.hypot(*size) / FULL_FRAME_DIAGONAL
+    lens_key = f"{tags.get(ExifTags.Base.Model)} {exif_tags.get(ExifTags.Base.FocalLength)} {focal_35mm}"
+    return Photo(name, path, digest(path), size, orientation, lens_key, focal_hint, alpha)
 
 
 def _ends_in_zeros(path: Path) -> bool:
@@ -94,7 +97,7 @@ def _ends_in_zeros(path: Path) -> bool:
 
 
 def upright(path: Path, longest: int = MOST_PIXELS) -> Image.Image:
-    """In the file's own colours and bits. It may be shrunk, though not below `longest`."""
+    """Turned upright, in the file's colour space and bit depth. It may be shrunk, though not below `longest`."""
     if path.suffix.lower() in RAW_SUFFIXES:
         return develop(path, longest)
     with Image.open(path, formats=FORMATS) as image:
@@ -104,17 +107,21 @@ def upright(path: Path, longest: int = MOST_PIXELS) -> Image.Image:
         return ImageOps.exif_transpose(image)
 
 
-def _in_bytes(image: Image.Image) -> Image.Image:
+def _to_8_bit(image: Image.Image) -> Image.Image:
     """`convert` would clip 16-bit grey."""
-    return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if image.mode.startswith("I") else image
+    if image.mode.startswith("I"):
+        return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    return image
 
 
-def _in_srgb(image: Image.Image) -> Image.Image:
-    embedded, image = image.info.get("icc_profile"), image if image.mode == "CMYK" else image.convert("RGB")
+def _to_srgb(image: Image.Image) -> Image.Image:
+    embedded = image.info.get("icc_profile")
+    if image.mode != "CMYK":
+        image = image.convert("RGB")
     if embedded:
         profile = ImageCms.getOpenProfile(io.BytesIO(embedded))
-        fits = profile.profile.xcolor_space.strip() == image.mode
-        if fits and "sRGB" not in (profile.profile.profile_description or ""):
+        matches_mode = profile.profile.xcolor_space.strip() == image.mode
+        if matches_mode and "sRGB" not in (profile.profile.profile_description or ""):
             return ImageCms.profileToProfile(image, profile, SRGB, outputMode="RGB") or image
     return image.convert("RGB")
 
@@ -122,34 +129,36 @@ def _in_srgb(image: Image.Image) -> Image.Image:
 def coverage(mask: Image.Image) -> Array:
     """As bytes, from its alpha or else its brightness."""
     if mask.mode.startswith("I") and np.asarray(mask).max() > 255:
-        mask = _in_bytes(mask)
+        mask = _to_8_bit(mask)
     cover = np.asarray(mask.convert("RGBA").getchannel("A")) if mask.has_transparency_data else None
     if cover is None or cover.min() == 255:
         cover = np.asarray(mask.convert("L")) if mask.mode in ("1", "L") else np.asarray(mask.convert("RGB")).max(2)
-    return cover if cover.max() > 128 else (cover > 0) * np.uint8(255)  # the dim ones are labels, such as 0 and 1
+    if cover.max() > 128:
+        return cover
+    return (cover > 0) * np.uint8(255)  # a dim mask holds labels, such as 0 and 1
 
 
-def _mask_at(path: Path, size: tuple[int, int]) -> Image.Image:
+def _decode_mask(path: Path, size: tuple[int, int]) -> Image.Image:
     try:
         mask = upright(path, max(size))
     except DECODING_ERRORS as error:
         raise Refusal(f"The mask {path} cannot be read ({error}). Save it again.") from error
-    if abs(math.log(mask.width / mask.height * size[1] / size[0])) > 0.05:
+    if abs(math.log(mask.width / mask.height * size[1] / size[0])) > MASK_ASPECT_TOLERANCE:
         raise Refusal(f"The mask {path} is not the shape of its photo. Save it upright and uncropped.")
     return Image.fromarray(coverage(mask)).resize(size, Image.Resampling.BILINEAR)
 
 
-def _developed(photo: Photo, longest: int) -> Image.Image:
-    source = _in_bytes(upright(photo.path, longest))
-    image = _in_srgb(source)
+def _decode_source(photo: Photo, longest: int) -> Image.Image:
+    source = _to_8_bit(upright(photo.path, longest))
+    image = _to_srgb(source)
     if photo.alpha:
         image.putalpha(source.convert("RGBA").getchannel("A"))
-    elif source.has_transparency_data:  # with masks off, clear pixels hold no colour of their own
+    elif source.has_transparency_data:  # with masks off, clear pixels hold no colour
         image = Image.composite(image, Image.new("RGB", image.size, "white"), source.convert("RGBA"))
     return image
 
 
-def _shrunk(image: Image.Image, size: tuple[int, int]) -> Image.Image:
+def _resize(image: Image.Image, size: tuple[int, int]) -> Image.Image:
     return image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
 
 
@@ -161,16 +170,16 @@ def decode(photo: Photo, longest: int | None = None) -> Array:
         if preview and preview.exists():
             image = upright(preview, PREVIEW_PIXELS)
         else:
-            image = _developed(photo, PREVIEW_PIXELS if preview else max(size))
+            image = _decode_source(photo, PREVIEW_PIXELS if preview else max(size))
     except DECODING_ERRORS as error:
         raise Unreadable(f"{photo.path} cannot be read ({error}). Copy it again, or remove it.") from error
     if preview and not preview.exists():
-        image = _shrunk(image, fit_within(photo.size, PREVIEW_PIXELS))
+        image = _resize(image, fit_within(photo.size, PREVIEW_PIXELS))
         with replacing(preview) as stream:
             Image.fromarray(np.asarray(image)).save(stream, "PPM")
-    image = _shrunk(image, size)
+    image = _resize(image, size)
     if photo.mask:
-        image.putalpha(_mask_at(photo.mask, size))
+        image.putalpha(_decode_mask(photo.mask, size))
     return np.array(image.convert("RGBA"))
 
 

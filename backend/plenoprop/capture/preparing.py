@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -14,22 +15,24 @@ from ..progress import Meter
 from .model import Capture
 from .photos import JPEG_SUFFIXES, PREVIEW_PIXELS, Photo, in_threads, inspect
 from .read import apply_masks, check_count
-from .screening import THUMBNAIL, blurred, glance
+from .screening import THUMBNAIL_SIDE, find_blurred, glance
 from .stillness import has_still_background
 from .turntable import mask_name, save_masks
-from .video import save_frames, share_out
+from .video import frame_budgets, save_frames
 
 
 def with_frames(capture: Capture, masks: str, cache: Path, meter: Meter) -> Capture:
     """A frame is known by its video's name and its number."""
     if not capture.videos:
         return capture
-    photos, count = list(capture.photos), len(capture.videos)
-    for number, (video, wanted) in enumerate(zip(capture.videos, share_out(capture.videos), strict=True)):
-        fill = partial(save_frames, video, wanted, meter=meter.part(number / count, (number + 1) / count, video.name))
+    photos = list(capture.photos)
+    count = len(capture.videos)
+    for number, (video, wanted) in enumerate(zip(capture.videos, frame_budgets(capture.videos), strict=True)):
+        video_meter = meter.part(number / count, (number + 1) / count, video.name)
+        fill = partial(save_frames, video, wanted, meter=video_meter)
         folder = derived.completed(cache / FRAMES / derived.set_name(video.digest, video.path.stem, wanted), fill)
         frames = sorted(folder.glob("[!.]*.jpg"))
-        photos += [replace(inspect(f"{video.name}/{file.name}", file), maker=video.name) for file in frames]
+        photos += [replace(inspect(f"{video.name}/{file.name}", file), lens_key=video.name) for file in frames]
     capture = replace(capture, photos=photos, videos=[])
     check_count(capture)
     return apply_masks(capture, masks)
@@ -38,26 +41,27 @@ def with_frames(capture: Capture, masks: str, cache: Path, meter: Meter) -> Capt
 def with_previews(capture: Capture, cache: Path) -> Capture:
     """Large photos other than JPEGs are decoded once for all the stages that need them small."""
 
-    def kept(photo: Photo) -> Photo:
+    def with_preview(photo: Photo) -> Photo:
         if photo.alpha or photo.path.suffix.lower() in JPEG_SUFFIXES or max(photo.size) < 1.5 * PREVIEW_PIXELS:
             return photo
         (cache / PREVIEWS).mkdir(exist_ok=True)
         return replace(photo, preview=cache / PREVIEWS / f"{photo.digest[:16]}.ppm")
 
-    return replace(capture, photos=list(map(kept, capture.photos)))
+    return replace(capture, photos=list(map(with_preview, capture.photos)))
 
 
 def screen(capture: Capture, meter: Meter) -> tuple[dict[str, str], Array]:
     """The reasons to leave photos out, and the thumbnails of the rest."""
-    glances = meter.track(in_threads(glance, capture.photos), len(capture.photos))
-    looks = {photo.name: look for photo, look in zip(capture.photos, glances, strict=True)}
-    reasons = {name: look for name, look in looks.items() if isinstance(look, str)}
-    whole = {name: look for name, look in looks.items() if not isinstance(look, str)}
-    soft = blurred(np.array([look.sharpness for look in whole.values()])) if whole else np.zeros(0)
-    reasons |= {name: "it is badly blurred" for name, is_soft in zip(whole, soft, strict=True) if is_soft}
+    results = meter.track(in_threads(glance, capture.photos), len(capture.photos))
+    glances = {photo.name: result for photo, result in zip(capture.photos, results, strict=True)}
+    reasons = {name: result for name, result in glances.items() if isinstance(result, str)}
+    readable = {name: result for name, result in glances.items() if not isinstance(result, str)}
+    if readable:
+        blurred = find_blurred(np.array([result.sharpness for result in readable.values()]))
+        reasons |= dict.fromkeys(compress(readable, blurred), "it is badly blurred")
     check_count(capture.without(reasons))
-    thumbnails = [look.thumbnail for name, look in whole.items() if name not in reasons]
-    return reasons, np.array(thumbnails).reshape(-1, THUMBNAIL, THUMBNAIL, 3)
+    thumbnails = [result.thumbnail for name, result in readable.items() if name not in reasons]
+    return reasons, np.array(thumbnails).reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3)
 
 
 def needs_masks(capture: Capture, thumbnails: Array) -> bool:
@@ -65,7 +69,7 @@ def needs_masks(capture: Capture, thumbnails: Array) -> bool:
 
 
 def with_made_masks(capture: Capture, thumbnails: Array, cache: Path, meter: Meter) -> Capture:
-    """They are made from how the photos differ, so each set of photos has its own."""
+    """They are made from how the photos differ, so each set of photos gets a new set."""
     names = [mask_name(photo) for photo in capture.photos]
     fill = partial(save_masks, capture.photos, thumbnails, meter=meter)
     folder = derived.completed(cache / MASKS / derived.set_name(names), fill, names)
@@ -79,7 +83,8 @@ def with_retouched_masks(capture: Capture, meter: Meter) -> Capture:
     folder = next(iter(made.values())).parent
     latest = derived.retouched(folder.parent, folder)
     masks = {name: latest.get(mask.name, mask) for name, mask in made.items()}
-    if carried := [f"{mask.parent.name}/{mask.name}" for mask in masks.values() if mask.parent != folder]:
+    carried = [f"{mask.parent.name}/{mask.name}" for mask in masks.values() if mask.parent != folder]
+    if carried:
         meter.note(f"Masks that you may have retouched are kept on, in stages/{MASKS}: {listing(carried)}.")
     return replace(capture, photos=[replace(photo, mask=masks[photo.name]) for photo in capture.photos])
 

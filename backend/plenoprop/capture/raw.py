@@ -8,17 +8,19 @@ from typing import Any
 import rawpy
 from PIL import Image
 
+from .. import srgb
+
 RAW_SUFFIXES = (
     *(".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".sr2", ".srf", ".raf", ".orf"),
     *(".rw2", ".rwl", ".pef", ".srw", ".3fr", ".iiq", ".erf", ".mrw", ".kdc", ".dcr", ".mef"),
 )
 ORIENTATIONS = {3: 3, 5: 8, 6: 6}  # EXIF's, by LibRaw's flip
-SRGB_CURVE = (2.4, 12.92)
-CLIPPED_SHARE = 0.002
+SRGB_CURVE = (srgb.EXPONENT, srgb.TOE_SLOPE)
+CLIPPED_SHARE = 0.002  # of the pixels, which brightening may clip
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Any]:
+def open_raw(path: Path) -> Iterator[Any]:
     try:
         with path.open("rb") as stream, rawpy.imread(stream) as raw:
             yield raw
@@ -28,13 +30,15 @@ def opened(path: Path) -> Iterator[Any]:
 
 def raw_header(path: Path) -> tuple[tuple[int, int], int, str]:
     """The upright size, the orientation, and what tells this camera and lens from others."""
-    with opened(path) as raw:
-        size, orientation = (raw.sizes.width, raw.sizes.height), ORIENTATIONS.get(raw.sizes.flip, 1)
-        return size[::-1] if orientation > 4 else size, orientation, f"{raw.lens.model} {raw.other.focal_length}"
+    with open_raw(path) as raw:
+        width, height = raw.sizes.width, raw.sizes.height
+        orientation = ORIENTATIONS.get(raw.sizes.flip, 1)
+        size = (height, width) if orientation > 4 else (width, height)
+        return size, orientation, f"{raw.lens.model} {raw.other.focal_length}"
 
 
 def develop(path: Path, longest: int) -> Image.Image:
-    with opened(path) as raw:
+    with open_raw(path) as raw:
         halved = 2 * longest <= max(raw.sizes.width, raw.sizes.height)
         levels = raw.postprocess(half_size=halved, use_camera_wb=True, gamma=SRGB_CURVE, auto_bright_thr=CLIPPED_SHARE)
     return Image.fromarray(levels.squeeze())

@@ -16,19 +16,25 @@ from .tables import first_folder, read_llff, read_nsvf
 from .transforms import read_transforms
 from .video import inspect_video
 
-FEWEST_PHOTOS, MOST_PHOTOS, MOST_VIDEOS = 8, 2000, 50
-KINDS = "JPEG, PNG, TIFF, WebP, HEIC or RAW, or a video"
-THUMBNAIL_PIXELS, THUMBNAIL_SHARE = 400, 0.3  # a thumbnail is under both; the share is of the usual photo's side
+FEWEST_PHOTOS = 8
+MOST_PHOTOS = 2000
+MOST_VIDEOS = 50
+FORMAT_NAMES = "JPEG, PNG, TIFF, WebP, HEIC or RAW, or a video"
+# A picture whose longer side is under both of these is a thumbnail.
+THUMBNAIL_PIXELS = 400
+THUMBNAIL_SHARE = 0.3  # of the median photo's
 THUMBNAIL_NAME = re.compile(r"[._-](thumb|thumbnail)$", re.IGNORECASE)
-KIND_FOLDER = re.compile(f"(raw|{'|'.join(suffix[1:] for suffix in SUFFIXES)})s?", re.IGNORECASE)
+FORMAT_FOLDER = re.compile(f"(raw|{'|'.join(suffix[1:] for suffix in SUFFIXES)})s?", re.IGNORECASE)
 LIVE_PHOTO_SECONDS = 6
+COLMAP_FOLDERS = ("", "sparse/", "sparse/*/", "colmap/sparse/*/")
 
 
 def read_capture(path: Path, masks: str = "auto", confined: bool = False) -> Capture:
     """Headers alone are read, so that bad input is refused at once."""
     if not path.exists():
         raise Refusal(f"{path} does not exist. Give the folder that holds the photos, or a video.")
-    root, mask_folder = _photo_root(path), _mask_folder(path, masks)
+    root = _photo_root(path)
+    mask_folder = _mask_folder(path, masks)
     if path.is_dir():
         capture = _read_posed(path, root, confined) or _read_folder(path, root, mask_folder)
     elif path.suffix.lower() in VIDEO_SUFFIXES:
@@ -43,7 +49,8 @@ def read_capture(path: Path, masks: str = "auto", confined: bool = False) -> Cap
 
 def apply_masks(capture: Capture, masks: str) -> Capture:
     """Put the photos in order, and give each the mask that the setting asks for."""
-    photos, mask_folder = sorted(capture.photos, key=lambda photo: photo.name), _mask_folder(capture.path, masks)
+    photos = sorted(capture.photos, key=lambda photo: photo.name)
+    mask_folder = _mask_folder(capture.path, masks)
     if masks == "none":
         photos = [replace(photo, alpha=False, mask=None) for photo in photos]
     elif mask_folder and (masks != "auto" or not all(photo.mask for photo in photos)):
@@ -68,14 +75,17 @@ def _mask_folder(path: Path, masks: str) -> Path | None:
 
 
 def _read_posed(path: Path, root: Path, confined: bool) -> Capture | None:
-    training, test = path / "transforms_train.json", path / "transforms_test.json"
+    training = path / "transforms_train.json"
+    test = path / "transforms_test.json"
     if training.is_file():
         return read_transforms(path, training, test if test.is_file() else None, confined)
     if (path / "transforms.json").is_file():
         return read_transforms(path, path / "transforms.json", None, confined)
-    places = ("", "sparse/", "sparse/*/", "colmap/sparse/*/")
     models = {
-        found.parent for place in places for kind in ("bin", "txt") for found in path.glob(f"{place}cameras.{kind}")
+        file.parent
+        for folder in COLMAP_FOLDERS
+        for suffix in ("bin", "txt")
+        for file in path.glob(f"{folder}cameras.{suffix}")
     }
     if (path / "intrinsics.txt").is_file() and (poses := first_folder(path, "pose", "poses")):
         return read_nsvf(path, poses)
@@ -94,26 +104,28 @@ def _read_colmap(path: Path, root: Path, models: list[Path], confined: bool) -> 
     solve: Solve = replace(stored, cameras={}, track_ids={}, keypoints={})
     sources = sorted(file for file in folder.iterdir() if file.suffix in (".bin", ".txt"))
     capture = Capture(path, [], solve, sources=sources)
-    paths = [root / name.replace("\\", "/") for name in stored.cameras]
+    relative_paths = [name.replace("\\", "/") for name in stored.cameras]
+    paths = [root / relative for relative in relative_paths]
     if confined:
         check_within(path, paths, folder)
-    entries = [
-        ((root.relative_to(path) / name.replace("\\", "/")).as_posix(), file)
-        for name, file in zip(stored.cameras, paths, strict=True)
-    ]
-    for key, (name, _), found in zip(stored.cameras, entries, in_threads(try_inspect, entries), strict=True):
+    names = [(root.relative_to(path) / relative).as_posix() for relative in relative_paths]
+    inspected = in_threads(try_inspect, zip(names, paths, strict=True))
+    for stored_name, name, found in zip(stored.cameras, names, inspected, strict=True):
         if photo := capture.admit(name, found):
-            solve.cameras[name] = upright_camera(stored.cameras[key], photo, folder)
-            solve.track_ids[name] = stored.track_ids[key]
-            solve.keypoints[name] = stored.cameras[key].repictured(stored.keypoints[key], solve.cameras[name])
+            stored_camera = stored.cameras[stored_name]
+            solve.cameras[name] = upright_camera(stored_camera, photo, folder)
+            solve.track_ids[name] = stored.track_ids[stored_name]
+            solve.keypoints[name] = stored_camera.repictured(stored.keypoints[stored_name], solve.cameras[name])
     for file in set(visible_files(root)).difference(paths):
         if file.suffix.lower() in SUFFIXES:
             capture.left_out[file.relative_to(path).as_posix()] = "the COLMAP model has no pose for it"
     return capture
 
 
-def _read_folder(path: Path, root: Path, mask_folder: Path | None) -> Capture:
-    pictures, others = [], set()
+def _find_media(root: Path, mask_folder: Path | None) -> tuple[list[Path], list[Path]]:
+    """The files of the photos and of the videos. Too many are refused, and so are none."""
+    pictures = []
+    others = set()
     for file in visible_files(root, mask_folder):
         if file.suffix.lower() in SUFFIXES:
             pictures.append(file)
@@ -122,8 +134,9 @@ def _read_folder(path: Path, root: Path, mask_folder: Path | None) -> Capture:
         if len(pictures) > 3 * MOST_PHOTOS:  # each may have a RAW twin and a thumbnail
             break
     videos = sorted(file for file in others if file.suffix.lower() in VIDEO_SUFFIXES)
-    clips = {file.with_suffix("") for file in videos}.difference(file.with_suffix("") for file in pictures)
-    if len(pictures := _without_twins(pictures)) > MOST_PHOTOS or len(clips) > MOST_VIDEOS:
+    lone_videos = {file.with_suffix("") for file in videos}.difference(file.with_suffix("") for file in pictures)
+    pictures = _without_twins(pictures)
+    if len(pictures) > MOST_PHOTOS or len(lone_videos) > MOST_VIDEOS:
         raise Refusal(
             f"{root} holds over {MOST_PHOTOS:,} photos or {MOST_VIDEOS} videos. "
             "Give the folder of one prop, or thin them out."
@@ -131,48 +144,58 @@ def _read_folder(path: Path, root: Path, mask_folder: Path | None) -> Capture:
     if not pictures and not videos:
         kinds = ", ".join(sorted({file.suffix.lower() or file.name for file in others})[:6])
         found = f"holds no photos, only {kinds} files" if others else "is empty: it holds no photos"
-        raise Refusal(f"{root} {found}. Put the photos of the prop in it, as {KINDS}.")
-    capture, entries = Capture(path, []), [(file.relative_to(path).as_posix(), file) for file in pictures]
-    originals: dict[str, str] = {}
+        raise Refusal(f"{root} {found}. Put the photos of the prop in it, as {FORMAT_NAMES}.")
+    return pictures, videos
+
+
+def _read_folder(path: Path, root: Path, mask_folder: Path | None) -> Capture:
+    pictures, videos = _find_media(root, mask_folder)
+    capture = Capture(path, [])
+    entries = [(file.relative_to(path).as_posix(), file) for file in pictures]
+    names_by_digest: dict[str, str] = {}
     for (name, _), photo in zip(entries, in_threads(try_inspect, entries), strict=True):
-        first = originals.setdefault(photo.digest, name) if isinstance(photo, Photo) else name
-        capture.admit(name, photo if first == name else f"it is a copy of {first}")
-    usual = median([max(photo.size) for photo in capture.photos] or [0])
-    least = min(THUMBNAIL_PIXELS, THUMBNAIL_SHARE * usual)
-    capture.photos = [photo for photo in capture.photos if max(photo.size) >= least]
+        original = names_by_digest.setdefault(photo.digest, name) if isinstance(photo, Photo) else name
+        capture.admit(name, photo if original == name else f"it is a copy of {original}")
+    median_side = median([max(photo.size) for photo in capture.photos] or [0])
+    least_side = min(THUMBNAIL_PIXELS, THUMBNAIL_SHARE * median_side)
+    capture.photos = [photo for photo in capture.photos if max(photo.size) >= least_side]
     _add_videos(capture, [(file.relative_to(path).as_posix(), file) for file in videos])
     return capture
 
 
 def _without_twins(pictures: list[Path]) -> list[Path]:
-    """Less thumbnails, and RAW files that have a developed twin: in their own folder, or in one named for its kind."""
+    """Less thumbnails, and RAW files that have a developed twin: beside them, or in a folder named for its format."""
 
-    def shot(file: Path) -> tuple[Path, str]:
-        return file.parent.parent if KIND_FOLDER.fullmatch(file.parent.name) else file.parent, file.stem.casefold()
+    def twin_key(file: Path) -> tuple[Path, str]:
+        folder = file.parent.parent if FORMAT_FOLDER.fullmatch(file.parent.name) else file.parent
+        return folder, file.stem.casefold()
 
     pictures = [file for file in pictures if not THUMBNAIL_NAME.search(file.stem)]
-    developed = {shot(file) for file in pictures if file.suffix.lower() not in RAW_SUFFIXES}
-    return [file for file in pictures if file.suffix.lower() not in RAW_SUFFIXES or shot(file) not in developed]
+    developed = {twin_key(file) for file in pictures if file.suffix.lower() not in RAW_SUFFIXES}
+    return [file for file in pictures if file.suffix.lower() not in RAW_SUFFIXES or twin_key(file) not in developed]
 
 
 def _add_videos(capture: Capture, entries: list[tuple[str, Path]]) -> None:
     """The clip that a phone saves beside a Live Photo is a sidecar."""
-    stills = {photo.path.with_suffix("") for photo in capture.photos}
+    photo_stems = {photo.path.with_suffix("") for photo in capture.photos}
     for name, file in entries:
-        if isinstance(video := inspect_video(name, file), str):
+        video = inspect_video(name, file)
+        if isinstance(video, str):
             capture.left_out[name] = video
-        elif twin := next((other for other in capture.videos if other.digest == video.digest), None):
-            capture.left_out[name] = f"it is a copy of {twin.name}"
-        elif video.seconds > LIVE_PHOTO_SECONDS or file.with_suffix("") not in stills:
+            continue
+        original = next((other for other in capture.videos if other.digest == video.digest), None)
+        if original:
+            capture.left_out[name] = f"it is a copy of {original.name}"
+        elif video.seconds > LIVE_PHOTO_SECONDS or file.with_suffix("") not in photo_stems:
             capture.videos.append(video)
 
 
 def check_count(capture: Capture) -> None:
     count = len(capture.photos)
     if count < FEWEST_PHOTOS:
-        lost = "".join(f" {name} was left out: {reason}." for name, reason in list(capture.left_out.items())[:3])
+        reasons = "".join(f" {name} was left out: {reason}." for name, reason in list(capture.left_out.items())[:3])
         raise Refusal(
-            f"{capture.path} has too few photos: {count} can be used, and at least {FEWEST_PHOTOS} are needed.{lost}"
+            f"{capture.path} has too few photos: {count} can be used, and at least {FEWEST_PHOTOS} are needed.{reasons}"
             " Take 40 or more, from all round the prop."
         )
     if count > MOST_PHOTOS:

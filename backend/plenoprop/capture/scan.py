@@ -1,4 +1,4 @@
-"""Finds the photos in a folder, and the masks that go with them."""
+"""What the readers of captures share: finding photos and their masks, and fitting given cameras to them."""
 
 import math
 import os
@@ -14,25 +14,28 @@ from ..protocol.errors import Refusal
 from .photos import DECODING_ERRORS, SUFFIXES, Photo, inspect
 
 MASK_FOLDERS = ("masks", "mask")
-PASSED_OVER = (*MASK_FOLDERS, "__macosx", "@eadir", "thumbnails", "thumbnail", "thumbs", "thmbnl")
+IGNORED_FOLDERS = (*MASK_FOLDERS, "__macosx", "@eadir", "thumbnails", "thumbnail", "thumbs", "thmbnl")
 QUARTER_TURNS = {6: 1, 3: 2, 8: 3}  # clockwise, by EXIF orientation
+MIRRORED_ORIENTATIONS = (2, 4, 5, 7)
+ASPECT_TOLERANCE = 0.02  # in the log of a camera's aspect ratio against its photo's
 
 
-def visible_files(folder: Path, apart: Path | None = None) -> Iterator[Path]:
+def visible_files(folder: Path, excluded: Path | None = None) -> Iterator[Path]:
     """Every file below a folder, less hidden ones, masks and earlier results."""
     for parent, folders, names in os.walk(folder):
-        inner = [Path(parent, name) for name in sorted(folders) if name[0] != "." and name.lower() not in PASSED_OVER]
-        folders[:] = [path.name for path in inner if path != apart and not (path / files.JOB).exists()]
+        subfolders = [
+            Path(parent, name) for name in sorted(folders) if name[0] != "." and name.lower() not in IGNORED_FOLDERS
+        ]
+        folders[:] = [path.name for path in subfolders if path != excluded and not (path / files.JOB).exists()]
         yield from (Path(parent, name) for name in sorted(names) if name[0] != ".")
 
 
-def check_within(folder: Path, named: Iterable[Path], source: Path) -> None:
+def check_within(folder: Path, paths: Iterable[Path], source: Path) -> None:
     """By their spelling alone, so that nothing outside is even looked for."""
-    if any(
-        not Path(os.path.normpath(path)).is_relative_to(folder) or Path(os.path.normpath(path)) == folder
-        for path in named
-    ):
-        raise Refusal(f"{source} names a file outside its capture, which a server does not read. Put it inside.")
+    for path in paths:
+        normalised = Path(os.path.normpath(path))
+        if not normalised.is_relative_to(folder) or normalised == folder:
+            raise Refusal(f"{source} names a file outside its capture, which a server does not read. Put it inside.")
 
 
 def try_inspect(entry: tuple[str, Path]) -> Photo | str:
@@ -45,36 +48,42 @@ def try_inspect(entry: tuple[str, Path]) -> Photo | str:
         return "its file cannot be read as a picture"
 
 
-def rigid(matrix: Array, where: str) -> Array:
-    """A pose as it was written, freed of rounding and scale."""
+def rigid_pose(matrix: Array, where: str) -> Array:
+    """A pose as it was written, freed of rounding and scale: the nearest rotation, by SVD."""
     if matrix.shape not in ((3, 4), (4, 4)) or not np.isfinite(matrix).all():
         raise Refusal(f"{where} must be 4 rows of 4 numbers.")
     pose = np.vstack([matrix[:3], [0, 0, 0, 1]])
-    left, spread, right = np.linalg.svd(pose[:3, :3])
+    u, singular_values, vt = np.linalg.svd(pose[:3, :3])
     if (
-        spread[2] < 0.98 * spread[0]
+        singular_values[2] < 0.98 * singular_values[0]
         or np.linalg.det(pose[:3, :3]) <= 0
         or not np.allclose(matrix[3:], pose[3], atol=1e-4)
     ):
         raise Refusal(f"{where} is not a rotation with the position in its last column.")
-    pose[:3, :3] = left @ right
+    pose[:3, :3] = u @ vt
     return pose
+
+
+def stored_size(photo: Photo) -> tuple[int, int]:
+    """Before its EXIF orientation is applied."""
+    return photo.size if photo.orientation < 5 else photo.size[::-1]
+
+
+def _has_aspect(camera: Camera, size: tuple[int, int]) -> bool:
+    return abs(math.log(camera.lens.width / camera.lens.height * size[1] / size[0])) < ASPECT_TOLERANCE
 
 
 def upright_camera(camera: Camera, photo: Photo, source: Path) -> Camera:
     """A data set's camera for the upright photo. COLMAP and NeRF tools pose the pixels as they are stored."""
-
-    def fits(size: tuple[int, int]) -> bool:
-        return abs(math.log(camera.lens.width / camera.lens.height * size[1] / size[0])) < 0.02
-
-    if photo.orientation in (2, 4, 5, 7):
+    if photo.orientation in MIRRORED_ORIENTATIONS:
         raise Refusal(f"{photo.path} is tagged as mirrored, so its pose in {source} cannot be used. Remove the tag.")
     turns = QUARTER_TURNS.get(photo.orientation, 0)
-    if turns % 2 == 0 or fits(photo.size[::-1]):
+    if turns % 2 == 0 or _has_aspect(camera, photo.size[::-1]):
         for _ in range(turns):
             camera = camera.turned_clockwise()
-    if not fits(photo.size):
-        stated, found = f"{camera.lens.width}x{camera.lens.height}", f"{photo.size[0]}x{photo.size[1]}"
+    if not _has_aspect(camera, photo.size):
+        stated = f"{camera.lens.width}x{camera.lens.height}"
+        found = f"{photo.size[0]}x{photo.size[1]}"
         raise Refusal(
             f"{source} gives {photo.name} a {stated} camera, but it is {found}. Use the photos that were posed."
         )
@@ -90,11 +99,12 @@ def with_masks(photos: list[Photo], folder: Path, root: Path) -> list[Photo]:
     }
 
     def mask_of(photo: Photo) -> Path:
-        within = PurePosixPath(Path(os.path.relpath(photo.path, root)).as_posix())
-        stems = [str(within.with_suffix("")), within.stem]
-        for name in (str(within), *(stem + ending for stem in stems for ending in ("", "_mask", ".mask")), within.name):
+        relative = PurePosixPath(Path(os.path.relpath(photo.path, root)).as_posix())
+        stems = [str(relative.with_suffix("")), relative.stem]
+        from_stems = [stem + ending for stem in stems for ending in ("", "_mask", ".mask")]
+        for name in (str(relative), *from_stems, relative.name):
             if name.casefold() in masks:
                 return masks[name.casefold()]
-        raise Refusal(f"{folder} has no mask for {photo.name}. Add {within.stem}.png to it, or set masks to none.")
+        raise Refusal(f"{folder} has no mask for {photo.name}. Add {relative.stem}.png to it, or set masks to none.")
 
     return [replace(photo, mask=mask_of(photo)) for photo in photos]

@@ -14,17 +14,19 @@ from ..jobfolder import places
 from ..protocol.errors import Refusal
 from .model import Capture, Solve
 from .photos import MOST_PIXELS, SUFFIXES, Photo, in_threads
-from .scan import check_within, rigid, try_inspect, upright_camera
+from .scan import check_within, rigid_pose, stored_size, try_inspect, upright_camera
 
-LONGEST_PATH = 1000
-MODELS = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL")
+LONGEST_PATH = 1000  # characters
+CAMERA_MODELS = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL")
 
 
 class Frame:
     """One entry of `frames`, which takes what it lacks from the top of its file."""
 
     def __init__(self, file: Path, number: int, values: dict[str, Any]) -> None:
-        self.file, self.values, self.where = file, values, f"{file}, frame {number}"
+        self.file = file
+        self.values = values
+        self.where = f"{file}, frame {number}"
 
     def number(self, key: str, default: float | None = None) -> float:
         value = self.values.get(key, default)
@@ -32,23 +34,28 @@ class Frame:
             raise Refusal(f"{self.where}: {key} must be a number, not {value!r}.")
         return value
 
-    def spelt(self, key: str) -> Path:
+    def written_path(self, key: str) -> Path:
         written = self.values.get(key)
         if not isinstance(written, str) or not written.strip("./\\") or "\0" in written or len(written) > LONGEST_PATH:
             raise Refusal(f"{self.where}: {key} must name a file.")
         return places.resolved(written.replace("\\", "/"), self.file.parent)
 
     def path(self, key: str) -> Path:
-        path, endings = self.spelt(key), ("", *SUFFIXES, *map(str.upper, SUFFIXES))
-        # Unlike Path.is_file, this takes a name that is too long for one that is missing.
-        return next((found for ending in endings if os.path.isfile(found := Path(f"{path}{ending}"))), path)  # noqa: PTH113
+        """The file that is meant, whose suffix may be left unwritten."""
+        path = self.written_path(key)
+        for suffix in ("", *SUFFIXES, *map(str.upper, SUFFIXES)):
+            candidate = Path(f"{path}{suffix}")
+            # Unlike Path.is_file, this takes a name that is too long for one that is missing.
+            if os.path.isfile(candidate):  # noqa: PTH113
+                return candidate
+        return path
 
     def pose(self) -> Array:
         try:
             matrix = np.array(self.values["transform_matrix"], float)
         except (KeyError, TypeError, ValueError, OverflowError):
             matrix = np.zeros(0)
-        return rigid(matrix, f"{self.where}: transform_matrix") @ OPENGL_FROM_OPENCV
+        return rigid_pose(matrix, f"{self.where}: transform_matrix") @ OPENGL_FROM_OPENCV
 
     def focal(self, axis: str, extent: float) -> float | None:
         if f"fl_{axis}" in self.values:
@@ -63,11 +70,11 @@ class Frame:
     def camera(self, size: tuple[int, int] | None) -> Camera:
         """As it is written. `size` stands in for a missing w and h."""
         model = "fisheye" if self.values.get("is_fisheye") else self.values.get("camera_model", "OPENCV")
-        if model not in MODELS:
+        if model not in CAMERA_MODELS:
             raise Refusal(f"{self.where}: the camera model {model} is not supported. Undistort the photos first.")
         width, height = self.number("w", size and size[0]), self.number("h", size and size[1])
         fx, fy = self.focal("x", width), self.focal("y", height)
-        fx, fy = fx or fy, fy or fx
+        fx, fy = fx or fy, fy or fx  # either stands in for the other
         if fx is None or fy is None or min(fx, fy, width, height) < 1:
             raise Refusal(f"{self.where}: give a positive fl_x or camera_angle_x, and a positive w and h if any.")
         centre = self.number("cx", width / 2), self.number("cy", height / 2)
@@ -75,8 +82,9 @@ class Frame:
         return Camera(Lens(round(width), round(height), fx, fy, *centre, *distortion), self.pose())
 
     def camera_of(self, photo: Photo) -> Camera:
-        photo = replace(photo, orientation=1) if self.values.get("upright_photos") else photo
-        return upright_camera(self.camera(photo.size if photo.orientation < 5 else photo.size[::-1]), photo, self.file)
+        if self.values.get("upright_photos"):
+            photo = replace(photo, orientation=1)
+        return upright_camera(self.camera(stored_size(photo)), photo, self.file)
 
 
 def read_frames(file: Path) -> list[Frame]:
@@ -94,22 +102,24 @@ def read_transforms(folder: Path, training: Path, test: Path | None, confined: b
     files = [training, test] if test else [training]
     frames = [frame for file in files for frame in read_frames(file)]
     if confined:
-        named = (frame.spelt(key) for frame in frames for key in ("file_path", "mask_path") if key in frame.values)
-        check_within(folder, named, training)
+        keys = ("file_path", "mask_path")
+        written = (frame.written_path(key) for frame in frames for key in keys if key in frame.values)
+        check_within(folder, written, training)
     paths = [frame.path("file_path") for frame in frames]
     names = [Path(os.path.relpath(path, folder)).as_posix() for path in paths]
     solve = Solve({})
     capture = Capture(folder, [], solve, sources=files)
-    for frame, name, photo in zip(frames, names, in_threads(try_inspect, zip(names, paths, strict=True)), strict=True):
+    inspected = in_threads(try_inspect, zip(names, paths, strict=True))
+    for frame, name, photo in zip(frames, names, inspected, strict=True):
         if isinstance(photo, str):
             capture.left_out[name] = photo
             continue
         camera = frame.camera_of(photo)
         if name not in solve.cameras:
             solve.cameras[name] = camera
-            capture.photos.append(
-                replace(photo, mask=frame.path("mask_path")) if "mask_path" in frame.values else photo
-            )
+            if "mask_path" in frame.values:
+                photo = replace(photo, mask=frame.path("mask_path"))
+            capture.photos.append(photo)
             if frame.file == test:
                 capture.test_split.add(name)
         elif not np.allclose(solve.cameras[name].pose, camera.pose):
@@ -124,12 +134,17 @@ def read_cameras(file: Path) -> tuple[dict[str, Camera], set[Path]]:
     for number, frame in enumerate(read_frames(file)):
         path = frame.path("file_path") if "file_path" in frame.values else Path(f"{number:04}")
         photo = try_inspect((path.name, path))
-        camera = frame.camera(None) if isinstance(photo, str) else frame.camera_of(photo)
-        folders |= set() if isinstance(photo, str) else {path.parent.resolve()}
+        if isinstance(photo, str):
+            camera = frame.camera(None)
+        else:
+            camera = frame.camera_of(photo)
+            folders.add(path.parent.resolve())
         if camera.lens.width * camera.lens.height > MOST_PIXELS:
             raise Refusal(f"{frame.where}: w and h come to over {MOST_PIXELS // 10**6} megapixels. Make them smaller.")
         name = path.parent.name + "/" + path.name
-        cameras[f"{number:04}_{path.name}" if name in cameras else name] = camera
+        if name in cameras:
+            name = f"{number:04}_{path.name}"
+        cameras[name] = camera
     if not cameras:
         raise Refusal(f"{file} lists no frames.")
     return cameras, folders

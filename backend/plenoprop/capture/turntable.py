@@ -16,7 +16,7 @@ from scipy import ndimage
 from ..geometry import Array
 from ..progress import Meter
 from .photos import Photo, decode, in_threads
-from .stillness import Small, align, candidates, laid_on, rim_of
+from .stillness import TrackingImage, border_mask, candidate_partners, register_background, warp_to_reference
 
 MASK_PIXELS = 640
 PARTNERS, FEWEST_PARTNERS = 8, 2
@@ -45,8 +45,8 @@ def colour_bins(picture: Array) -> Array:
 
 def mismatch(own: Array, other: Array, other_from_own: Array) -> Array:
     """In levels, forgiving a change of exposure and half a pixel of shift."""
-    warped, reached = laid_on(other, other_from_own)
-    judged = (rim_of(own.shape) & reached)[::6, ::6]
+    warped, reached = warp_to_reference(other, other_from_own)
+    judged = (border_mask(own.shape) & reached)[::6, ::6]
     gain = np.median((own[::6, ::6][judged] + 1.0) / (warped[::6, ::6][judged] + 1.0), 0)
     warped = cv2.transform(warped, np.diag(gain))
     high, low = (cv2.addWeighted(warped, 0.5, edge(warped, SQUARE), 0.5, 0) for edge in (cv2.dilate, cv2.erode))
@@ -57,7 +57,7 @@ def mismatch(own: Array, other: Array, other_from_own: Array) -> Array:
 def gather_evidence(picture: Array, mismatches: list[Array]) -> Evidence:
     if len(mismatches) < FEWEST_PARTNERS:  # its colours will have to do
         return Evidence(np.zeros(picture.shape[:2], np.int8), np.zeros((2, BINS**3), int))
-    ranked, slack, rim = np.sort(np.stack(mismatches, -1)), len(mismatches) // 6, rim_of(picture.shape)
+    ranked, slack, rim = np.sort(np.stack(mismatches, -1)), len(mismatches) // 6, border_mask(picture.shape)
     least, most = ranked[..., slack].astype(np.float32), ranked[..., -1 - slack]
     noise, side = max(LEAST_NOISE, 3 * float(np.median(ranked[::4, ::4, slack][rim[::4, ::4]]))), max(picture.shape)
     changed = cv2.morphologyEx((most > 3 * noise).view(np.uint8), cv2.MORPH_OPEN, SQUARE)
@@ -113,19 +113,19 @@ def mask_name(photo: Photo) -> str:
 
 
 def save_masks(photos: list[Photo], thumbnails: Array, folder: Path, meter: Meter) -> None:
-    nearest, count = candidates(thumbnails), len(photos)
+    nearest, count = candidate_partners(thumbnails), len(photos)
 
     @lru_cache(100)
-    def load(number: int) -> tuple[Array, Small]:
+    def load(number: int) -> tuple[Array, TrackingImage]:
         picture = decode(photos[number], MASK_PIXELS)
-        return LIFTED[picture[..., :3]], Small.of(picture)
+        return LIFTED[picture[..., :3]], TrackingImage.of(picture)
 
     def compare(number: int) -> Evidence:
         (picture, small), mismatches = load(number), list[Array]()
         scale = np.diag([*np.divide(picture.shape[1::-1], small.grey.shape[::-1]), 1])
         scale[:2, 2] = (scale.diagonal()[:2] - 1) / 2
         for other in [*nearest[number][1::2], *nearest[number][::2]]:
-            if len(mismatches) < PARTNERS and (fit := align(small, load(other)[1])) is not None:
+            if len(mismatches) < PARTNERS and (fit := register_background(small, load(other)[1])) is not None:
                 mismatches.append(mismatch(picture, load(other)[0], scale @ fit @ np.linalg.inv(scale)))
         return gather_evidence(picture, mismatches)
 

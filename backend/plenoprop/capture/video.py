@@ -1,4 +1,7 @@
-"""Sharp, well-spread frames from videos, saved as photos."""
+"""Keyframe selection: sharp, well-spread frames from videos, saved as photos.
+
+Motion is measured by Dense Inverse Search optical flow (Kroeger et al. 2016).
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,11 +23,16 @@ from .screening import sharpness
 
 CONTAINERS = "mov,matroska,avi,mpegts,mpeg,asf"
 LONGEST_MINUTES = 30
-FRAMES_PER_SECOND, FEWEST_FRAMES, MOST_FRAMES = 4, 60, 160  # chosen, from all of a capture's videos together
-LEAST_SHARE = 20  # frames from each video, however short
+FRAMES_PER_SECOND = 4  # that are chosen
+FEWEST_FRAMES = 60  # from all of a capture's videos together
+MOST_FRAMES = 160  # likewise
+FEWEST_FRAMES_PER_VIDEO = 20  # however short it is
 CANDIDATES = 8  # frames that are scored for each that is chosen
-SCORING_PIXELS, FLOW_PIXELS = 480, 120
+SCORING_PIXELS = 480  # along the longer side
+FLOW_PIXELS = 120  # along both sides
 LEAST_MOTION = 0.004  # between chosen frames, as a share of the picture
+UNSPECIFIED_MATRIX = 2  # matrix coefficients, as ITU-T H.273 numbers them
+STANDARD_DEFINITION_LINES = 576
 
 
 @dataclass(frozen=True)
@@ -36,7 +44,7 @@ class Video:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[av.container.InputContainer]:
+def open_video(path: Path) -> Iterator[av.container.InputContainer]:
     """Playlists are not among the kinds, since they name other files."""
     with (
         path.open("rb") as source,
@@ -48,7 +56,7 @@ def opened(path: Path) -> Iterator[av.container.InputContainer]:
 def inspect_video(name: str, path: Path) -> Video | str:
     """The video, or the reason to leave it out."""
     try:
-        with opened(path) as container:
+        with open_video(path) as container:
             stream = container.streams.video[0]
             if stream.codec_context is None:
                 return "there is no decoder for its kind of video"
@@ -56,9 +64,8 @@ def inspect_video(name: str, path: Path) -> Video | str:
             if container.duration:
                 seconds = container.duration / av.time_base
             else:  # a stream that was recorded live states no length
-                seconds = float(
-                    sum(packet.duration or 0 for packet in container.demux(stream)) * (stream.time_base or 0)
-                )
+                ticks = sum(packet.duration or 0 for packet in container.demux(stream))
+                seconds = float(ticks * (stream.time_base or 0))
     except (av.FFmpegError, IndexError, OSError):
         return "its file cannot be read as a video"
     if seconds > 60 * LONGEST_MINUTES:
@@ -68,17 +75,18 @@ def inspect_video(name: str, path: Path) -> Video | str:
     return Video(name, path, digest(path), seconds)
 
 
-def share_out(videos: list[Video]) -> list[int]:
+def frame_budgets(videos: list[Video]) -> list[int]:
     """How many frames to take from each."""
     total = sum(video.seconds for video in videos) + 1e-9
     frames = np.clip(FRAMES_PER_SECOND * total, FEWEST_FRAMES, MOST_FRAMES)
-    return [max(LEAST_SHARE, round(frames * video.seconds / total)) for video in videos]
+    return [max(FEWEST_FRAMES_PER_VIDEO, round(frames * video.seconds / total)) for video in videos]
 
 
-def decoded(video: Video, meter: Meter) -> Iterator[av.VideoFrame]:
+def decode_frames(video: Video, meter: Meter) -> Iterator[av.VideoFrame]:
     """A damaged stretch is skipped, and a video that is cut off gives the frames that it has."""
-    with opened(video.path) as container:
-        stream, start = container.streams.video[0], (container.start_time or 0) / av.time_base
+    with open_video(video.path) as container:
+        stream = container.streams.video[0]
+        start = (container.start_time or 0) / av.time_base
         stream.codec_context.thread_type = "AUTO"
         for packet in container.demux(stream):
             try:
@@ -93,67 +101,86 @@ def decoded(video: Video, meter: Meter) -> Iterator[av.VideoFrame]:
 
 def score_frames(video: Video, count: int, meter: Meter) -> tuple[Array, Array, Array]:
     """Candidates' numbers, their sharpness, and how far the picture has moved by each."""
-    flow, scaler = (
-        cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST),
-        av.video.reformatter.VideoReformatter(),
-    )
-    rows, last, due = [], None, -np.inf
-    for number, frame in enumerate(decoded(video, meter)):
-        if frame.time is None or frame.time >= due:
-            due = (frame.time or 0) + 0.9 * video.seconds / (CANDIDATES * count)
+    optical_flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+    scaler = av.video.reformatter.VideoReformatter()
+    rows = []
+    previous = None
+    next_time = -np.inf
+    for number, frame in enumerate(decode_frames(video, meter)):
+        if frame.time is None or frame.time >= next_time:
+            next_time = (frame.time or 0) + 0.9 * video.seconds / (CANDIDATES * count)
             size = fit_within((frame.width, frame.height), SCORING_PIXELS)
             grey = scaler.reformat(frame, *size, "gray", interpolation="AREA", threads=1).to_ndarray()
             small = cv2.resize(grey, (FLOW_PIXELS, FLOW_PIXELS), interpolation=cv2.INTER_AREA)
-            shifts = np.zeros((1, 2)) if last is None else flow.calc(last, small, None)  # type: ignore[call-overload]
-            rows.append((number, sharpness(grey), np.quantile(np.hypot(*shifts.T), 0.9) / FLOW_PIXELS))
-            last = small
-    numbers, scores, steps = np.array(rows).reshape(-1, 3).T
-    return numbers.astype(int), scores, steps.cumsum()
+            flow = np.zeros((1, 2)) if previous is None else optical_flow.calc(previous, small, None)  # type: ignore[call-overload]
+            motion = np.quantile(np.hypot(*flow.T), 0.9) / FLOW_PIXELS
+            rows.append((number, sharpness(grey), motion))
+            previous = small
+    numbers, scores, motions = np.array(rows).reshape(-1, 3).T
+    return numbers.astype(int), scores, motions.cumsum()
 
 
 def choose_frames(numbers: Array, scores: Array, travel: Array, count: int) -> set[int]:
-    """The sharpest of each equal stretch of motion, so that a pause gives one frame and a hurry gives many."""
+    """The sharpest of each equal interval of motion, so that a pause gives one frame and a hurry gives many."""
     if not len(numbers):
         return set()
-    stretch, place = np.divmod(travel / max(1.0001 * travel[-1] / count, LEAST_MOTION), 1)
-    order = np.lexsort((-scores * (1 - (place - 0.5) ** 2), stretch))
-    return set(numbers[order[np.unique(stretch[order], return_index=True)[1]]].tolist())
+    interval_length = max(1.0001 * travel[-1] / count, LEAST_MOTION)
+    intervals, fractions = np.divmod(travel / interval_length, 1)
+    centrality = 1 - (fractions - 0.5) ** 2
+    order = np.lexsort((-scores * centrality, intervals))
+    best_of_each = np.unique(intervals[order], return_index=True)[1]
+    return set(numbers[order[best_of_each]].tolist())
 
 
 def as_displayed(levels: Array, frame: av.VideoFrame) -> Array:
     """By the display matrix, which can mirror as well as turn. `frame.rotation` takes a mirror for half a turn."""
-    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
         return levels
     a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5]
-    levels, across, down = (levels.swapaxes(0, 1), c, b) if abs(b) > abs(a) else (levels, a, d)
-    return levels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+    if abs(b) > abs(a):
+        levels = levels.swapaxes(0, 1)
+        across, down = c, b
+    else:
+        across, down = a, d
+    if down < 0:
+        levels = levels[::-1]
+    if across < 0:
+        levels = levels[:, ::-1]
+    return levels
 
 
-def upright(frame: av.VideoFrame, pixel_aspect: float) -> Image.Image:
-    """In sRGB, with square pixels. A video that names no matrix is taken as players take it."""
-    unnamed = frame.colorspace == 2 and min(frame.width, frame.height) > 576
-    high, flags = frame.color_trc in (hdr.PQ, hdr.HLG), av.video.reformatter.Interpolation
+def frame_to_image(frame: av.VideoFrame, pixel_aspect: float) -> Image.Image:
+    """Upright, in sRGB, with square pixels. A video that names no colour matrix is taken as players take it."""
+    high_definition = min(frame.width, frame.height) > STANDARD_DEFINITION_LINES
+    assume_bt709 = frame.colorspace == UNSPECIFIED_MATRIX and high_definition
+    is_hdr = frame.color_trc in (hdr.PQ, hdr.HLG)
+    flags = av.video.reformatter.Interpolation
     levels = frame.to_ndarray(
         width=round(frame.width * pixel_aspect),
-        format="rgb48le" if high else "rgb24",
-        src_colorspace="ITU709" if unnamed else None,
+        format="rgb48le" if is_hdr else "rgb24",
+        src_colorspace="ITU709" if assume_bt709 else None,
         interpolation=flags.BICUBIC | flags.ACCURATE_RND | flags.FULL_CHR_H_INT,
     )
-    levels = hdr.mapped_down(levels, frame.color_trc, frame.color_primaries) if high else levels
+    if is_hdr:
+        levels = hdr.tone_map(levels, frame.color_trc, frame.color_primaries)
     return Image.fromarray(as_displayed(levels, frame))
 
 
 def save_frames(video: Video, count: int, folder: Path, meter: Meter) -> None:
     try:
-        chosen = choose_frames(*score_frames(video, count, meter.part(0, 0.55, "choosing frames")), count)
-        with opened(video.path) as container:
+        numbers, scores, travel = score_frames(video, count, meter.part(0, 0.55, "choosing frames"))
+        chosen = choose_frames(numbers, scores, travel, count)
+        with open_video(video.path) as container:
             pixel_aspect = float(container.streams.video[0].sample_aspect_ratio or 1)
 
         def save(numbered: tuple[int, av.VideoFrame]) -> None:
-            name = f"{video.path.stem}_{numbered[0]:06}.jpg"
-            upright(numbered[1], pixel_aspect).save(folder / name, quality=96, subsampling=0)
+            number, frame = numbered
+            name = f"{video.path.stem}_{number:06}.jpg"
+            frame_to_image(frame, pixel_aspect).save(folder / name, quality=96, subsampling=0)
 
-        frames = enumerate(decoded(video, meter.part(0.55, 1, "saving frames")))
-        list(in_threads(save, (numbered for numbered in frames if numbered[0] in chosen), 4))
+        frames = enumerate(decode_frames(video, meter.part(0.55, 1, "saving frames")))
+        keyframes = ((number, frame) for number, frame in frames if number in chosen)
+        list(in_threads(save, keyframes, most=4))
     except av.FFmpegError as error:
         raise Refusal(f"{video.path} cannot be read ({error.strerror}). Copy it again, or remove it.") from error

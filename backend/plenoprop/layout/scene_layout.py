@@ -10,15 +10,19 @@ from ..geometry import Array, Camera, frame_at, transform, unit
 from ..poses.aim import aimed_points, half_view, meeting_point
 from .supports import Support, find_supports
 
-LINK = 0.05  # in radii of what the cameras frame: points this close belong to one thing
-FLIPPED = -0.2  # the cosine between the tops of two pictures
-STEEP = np.cos(np.radians(55))
-TIGHTEST, LOOSEST, MARGIN = 0.45, 1.15, 1.1
+# Lengths are in radii of what the cameras frame.
+CLUSTER_CELL = 0.05  # points this close belong to one thing
+LEAST_RADIUS = 0.45  # of the sphere round the prop
+MOST_RADIUS = 1.15
+RADIUS_MARGIN = 1.1  # times the radius of the prop's points
+FEWEST_PROP_POINTS = 100
+FLIPPED_COSINE = -0.2  # between the tops of two pictures
+STEEP_COSINE = np.cos(np.radians(55))  # between a wall's normal and the floor's
 
 
 @dataclass(frozen=True)
 class SceneLayout:
-    """The stage frame has Z up, and its unit sphere holds the prop."""
+    """The object frame has Z up, and its unit sphere holds the prop."""
 
     object_from_solve: Array
     framed_from_solve: Array  # by the cameras alone: its unit sphere is what they frame
@@ -35,9 +39,12 @@ class SceneLayout:
         return self.framed_from_solve if prop_only else self.object_from_solve
 
     def moved(self, similarity: Array) -> "SceneLayout":
-        floor, walls = self.floor and self.floor.moved(similarity), [wall.moved(similarity) for wall in self.walls]
         return SceneLayout(
-            similarity @ self.object_from_solve, self.framed_from_solve, floor, walls, transform(similarity, self.aimed)
+            object_from_solve=similarity @ self.object_from_solve,
+            framed_from_solve=self.framed_from_solve,
+            floor=self.floor.moved(similarity) if self.floor else None,
+            walls=[wall.moved(similarity) for wall in self.walls],
+            aimed=transform(similarity, self.aimed),
         )
 
     def clear_of_supports(self, points: Array, margin: float) -> Array:
@@ -48,80 +55,107 @@ class SceneLayout:
 
 
 def cameras_up(cameras: list[Camera]) -> Array:
-    """People hold a camera level however they pitch it, so up is square to the pictures' rows."""
-    rights, tops = (np.array([sign * camera.pose[:3, axis] for camera in cameras]) for sign, axis in ((1, 0), (-1, 1)))
-    first = unit(tops[: len(tops) // 4 + 1].mean(0))
-    if (tops @ first < FLIPPED).mean() > 0.2:  # the prop was turned over between passes, and the first has it upright
-        rights, tops = rights[: len(tops) // 3 + 1], tops[: len(tops) // 3 + 1]
-    up = top = unit(tops.mean(0))
+    """People hold a camera level however they pitch it, so up is square to the pictures' rows.
+
+    It is the least eigenvector of the rows' scatter matrix, reweighted with Cauchy weights.
+    """
+    rights = np.array([camera.pose[:3, 0] for camera in cameras])
+    tops = np.array([-camera.pose[:3, 1] for camera in cameras])
+    early_top = unit(tops[: len(tops) // 4 + 1].mean(0))
+    if (tops @ early_top < FLIPPED_COSINE).mean() > 0.2:
+        # The prop was turned over between passes, and the first has it upright.
+        first_pass = len(tops) // 3 + 1
+        rights = rights[:first_pass]
+        tops = tops[:first_pass]
+    mean_top = unit(tops.mean(0))
     weights = np.ones(len(tops))
     for _ in range(5):
         scatter = (rights * weights[:, None]).T @ rights / weights.sum()
-        up = np.linalg.eigh(scatter - 0.02 * np.outer(top, top))[1][:, 0]
+        up = np.linalg.eigh(scatter - 0.02 * np.outer(mean_top, mean_top)).eigenvectors[:, 0]
         weights = 1 / (1 + (rights @ up / 0.1) ** 2)
-    return up if up @ top > 0 else -up
+    return up if up @ mean_top > 0 else -up
 
 
 def rotation_to_z(up: Array) -> Array:
-    """The smallest turn that takes `up` to Z."""
+    """The smallest rotation that takes `up` to Z."""
     return Rotation.align_vectors([[0, 0, 1]], [up])[0].as_matrix()
+
+
+def frame_from_cameras(cameras: list[Camera], aimed: Array) -> Array:
+    """`framed_from_solve`: centred where the optical axes meet, with the cameras' up as Z."""
+    centre = meeting_point(cameras, aimed)
+    distances = np.linalg.norm(np.array([camera.position for camera in cameras]) - centre, axis=1)
+    half_angles = np.arctan([half_view(camera)[1] for camera in cameras])
+    radius = float(np.quantile(distances * np.sin(half_angles), 0.7))
+    return frame_at(centre, 1 / max(radius, 1e-12), rotation_to_z(cameras_up(cameras)))
 
 
 def framed_depth(cameras: list[Camera]) -> float:
     """How far down from the origin the Z axis stays in half of the pictures."""
     depths = np.linspace(0, 2, 101)
-    framed = np.mean([camera.holds(*camera.project(depths[:, None] * [0, 0, -1])) for camera in cameras], 0)
-    return float(depths[framed >= framed.max() / 2].max())
+    on_axis = depths[:, None] * [0, 0, -1]
+    share_in_view = np.mean([camera.holds(*camera.project(on_axis)) for camera in cameras], 0)
+    return float(depths[share_in_view >= share_in_view.max() / 2].max())
 
 
 def aimed_clump(layout: SceneLayout, points: Array) -> Array:
-    """The points that hang together with those that the cameras look at, clear of the floor and walls."""
-    points = points[(np.linalg.norm(points, axis=1) < LOOSEST) & layout.clear_of_supports(points, LINK)]
-    aimed = layout.aimed[np.linalg.norm(layout.aimed, axis=1) < LOOSEST]
-    cells, aimed_cells = (tuple(((cloud + LOOSEST) / LINK).astype(int).T) for cloud in (points, aimed))
-    counts = np.zeros((int(2 * LOOSEST / LINK) + 1,) * 3, int)
+    """The points in the connected components that the cameras look at, clear of the floor and walls."""
+
+    def cells_of(cloud: Array) -> tuple[Array, ...]:
+        return tuple(((cloud + MOST_RADIUS) / CLUSTER_CELL).astype(int).T)
+
+    points = points[(np.linalg.norm(points, axis=1) < MOST_RADIUS) & layout.clear_of_supports(points, CLUSTER_CELL)]
+    aimed = layout.aimed[np.linalg.norm(layout.aimed, axis=1) < MOST_RADIUS]
+    cells = cells_of(points)
+    counts = np.zeros((int(2 * MOST_RADIUS / CLUSTER_CELL) + 1,) * 3, int)
     np.add.at(counts, cells, 1)
     labels = ndimage.label(counts > len(points) // 5000, np.ones((3, 3, 3)))[0]
-    looks = np.bincount(labels[aimed_cells], minlength=labels.max() + 1) * (np.arange(labels.max() + 1) > 0)
-    return points[(looks > 0.1 * looks.max())[labels[cells]]]
+    votes = np.bincount(labels[cells_of(aimed)], minlength=labels.max() + 1)
+    votes[0] = 0  # empty space
+    is_prop = votes > 0.1 * votes.max()
+    return points[is_prop[labels[cells]]]
 
 
-def tightened(layout: SceneLayout, points: Array) -> SceneLayout:
+def fit_bounding_sphere(layout: SceneLayout, points: Array) -> SceneLayout:
     """Shrink the unit sphere round the prop, so that the voxels go to it."""
-    clump = aimed_clump(layout, points)
-    if len(clump) < 100:
+    prop = aimed_clump(layout, points)
+    if len(prop) < FEWEST_PROP_POINTS:
         return layout
     if layout.floor:  # plain parts have no points, but the prop reaches the floor, and about as far above the aim
-        ground = layout.floor.point[2]
-        feet = clump[clump[:, 2] < ground + 3 * LINK] * [1, 1, 0] + [0, 0, ground]
-        clump = np.vstack([clump, feet, [[0, 0, ground], [0, 0, -ground]]])
-    centre = (clump.min(0) + clump.max(0)) / 2
-    radius = MARGIN * np.linalg.norm(clump - centre, axis=1).max()
-    return layout.moved(frame_at(centre, 1 / np.clip(radius, TIGHTEST, LOOSEST)))
+        floor_z = layout.floor.point[2]
+        footprint = prop[prop[:, 2] < floor_z + 3 * CLUSTER_CELL] * [1, 1, 0] + [0, 0, floor_z]
+        prop = np.vstack([prop, footprint, [[0, 0, floor_z], [0, 0, -floor_z]]])
+    centre = (prop.min(0) + prop.max(0)) / 2
+    radius = RADIUS_MARGIN * np.linalg.norm(prop - centre, axis=1).max()
+    return layout.moved(frame_at(centre, 1 / np.clip(radius, LEAST_RADIUS, MOST_RADIUS)))
 
 
-def _fit_layout(cameras: list[Camera], points: Array, masked: bool, surer: Array | None = None) -> SceneLayout:
-    """A masked capture has no surroundings. A floor among the `surer` points stands, unless `points` show a lower."""
+def _fit_layout(
+    cameras: list[Camera], points: Array, prop_only: bool, sparse_points: Array | None = None
+) -> SceneLayout:
+    """A prop alone has no supports. A floor among the `sparse_points` stands, unless `points` show a lower one."""
     aimed = aimed_points(cameras, points)
-    centre, eyes = meeting_point(cameras, aimed), np.array([camera.position for camera in cameras])
-    framed = np.linalg.norm(eyes - centre, axis=1) * np.sin(np.arctan([half_view(camera)[1] for camera in cameras]))
-    rough = frame_at(centre, 1 / max(float(np.quantile(framed, 0.7)), 1e-12), rotation_to_z(cameras_up(cameras)))
-    if masked:
-        return SceneLayout(rough, rough, None, [], transform(rough, aimed))
-    depth = framed_depth([camera.moved(rough) for camera in cameras])
-    floor, walls = find_supports(transform(rough, points), transform(rough, eyes), transform(rough, aimed), depth)
-    if surer is not None:
-        sure, sure_walls = find_supports(
-            transform(rough, surer), transform(rough, eyes), transform(rough, aimed), depth
-        )
-        if sure and not (floor and sure.height(floor.point) < -2 * LINK):
-            floor = sure
-        if sure and not sure_walls:  # a plain or shiny floor sags in the field, and its slope would cut the prop
-            walls = [wall for wall in walls if wall.normal @ sure.normal < STEEP]
-    layout = SceneLayout(rough, rough, floor, walls, transform(rough, aimed))
+    framed_from_solve = frame_from_cameras(cameras, aimed)
+    aimed = transform(framed_from_solve, aimed)
+    if prop_only:
+        return SceneLayout(framed_from_solve, framed_from_solve, None, [], aimed)
+
+    positions = transform(framed_from_solve, np.array([camera.position for camera in cameras]))
+    depth = framed_depth([camera.moved(framed_from_solve) for camera in cameras])
+    floor, walls = find_supports(transform(framed_from_solve, points), positions, aimed, depth)
+    if sparse_points is not None:
+        sparse_floor, sparse_walls = find_supports(transform(framed_from_solve, sparse_points), positions, aimed, depth)
+        if sparse_floor:
+            has_lower_floor = floor is not None and sparse_floor.height(floor.point) < -2 * CLUSTER_CELL
+            if not has_lower_floor:
+                floor = sparse_floor
+            if not sparse_walls:  # a plain or shiny floor sags in the field, and its slope would cut the prop
+                walls = [wall for wall in walls if wall.normal @ sparse_floor.normal < STEEP_COSINE]
+
+    layout = SceneLayout(framed_from_solve, framed_from_solve, floor, walls, aimed)
     if floor:
         layout = layout.moved(frame_at(np.zeros(3), 1, rotation_to_z(floor.normal)))
-    return tightened(layout, transform(layout.object_from_solve, points))
+    return fit_bounding_sphere(layout, transform(layout.object_from_solve, points))
 
 
 def estimate_layout(cameras: list[Camera], points: Array, prop_only: bool) -> SceneLayout:
@@ -132,5 +166,5 @@ def estimate_layout(cameras: list[Camera], points: Array, prop_only: bool) -> Sc
 def refine_layout(
     cameras: list[Camera], depth_points: Array, prop_only: bool, sparse_points: Array | None = None
 ) -> SceneLayout:
-    """From a field's depth, which shows the plain floors and props that sparse points miss. But those are the surer."""
+    """From a field's depth, which shows the plain floors and props that sparse points miss, but is less reliable."""
     return _fit_layout(cameras, depth_points, prop_only, sparse_points)

@@ -1,1 +1,1 @@
-"""The cameras: solved by pycolmap, checked, and given a frame."""
+"""The poses stage: structure from motion by pycolmap, and checks on its answer and on the capture."""

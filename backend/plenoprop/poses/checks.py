@@ -5,38 +5,24 @@ import numpy as np
 from ..capture.model import Solve
 from ..capture.photos import Photo
 from ..capture.read import FEWEST_PHOTOS
-from ..geometry import Array, Lens, unit
+from ..capture.stillness import pairs_show_still_background
+from ..geometry import Lens, unit
 from ..protocol.errors import Refusal
 from .problem import Pair
 
 FEWEST_POINTS = 50
-NARROWEST_VIEW, WIDEST_VIEW, MOST_BEND = 3, 140, 0.4
-MOST_CONTRADICTED = 0.25
-TEAR = 50  # degrees
-NARROWEST_SWEEP = np.radians(4)
-# Shares of the picture: how far a tripod's view may wander, and how closely the background follows it.
-WANDER, RIGID = 0.035, 0.005
-FEWEST_STILL_MATCHES, FEWEST_STILL_PARTNERS = 12, 5
-OVERLAP = "Walk round one prop in small steps, so that each photo shares most of its view with the next."
-
-
-def stands_still(first: Array, second: Array) -> bool:
-    """Whether two photos' matched features, as shares of the picture, show a background that stayed where it was.
-
-    The middle is left out: a prop that the camera circles stays there too.
-    """
-    shifts = second - first
-    near = (np.linalg.norm(shifts, axis=1) < WANDER) & (np.abs(first - 0.5).max(1) > 0.25)
-    if near.sum() < FEWEST_STILL_MATCHES:
-        return False
-    rigid = first[near][np.linalg.norm(shifts[near] - np.median(shifts[near], 0), axis=1) < RIGID]
-    return len(rigid) >= max(FEWEST_STILL_MATCHES, near.sum() / 2) and bool(np.linalg.norm(rigid.std(0)) > 0.15)
+NARROWEST_VIEW = 3  # degrees, along the longer side
+WIDEST_VIEW = 140  # likewise
+MOST_DISTORTION = 0.4  # how far a corner is displaced, against its distance from the centre
+MOST_INCONSISTENT = 0.25  # the share of the pairs that match
+WIDEST_STEP = 50  # degrees between consecutive photos whose matches the poses do not explain
+LEAST_PARALLAX = np.radians(4)  # between the two cameras that are furthest apart, as the points see them
+OVERLAP_ADVICE = "Walk round one prop in small steps, so that each photo shares most of its view with the next."
 
 
 def check_background(still_pairs: list[Pair], photos: list[Photo]) -> None:
     """Before a still background every photo is posed, with little error and quite wrongly."""
-    partners = np.bincount(np.array(still_pairs, int).ravel(), minlength=len(photos))
-    if (partners >= FEWEST_STILL_PARTNERS).mean() > 1 / 3:
+    if pairs_show_still_background(still_pairs, len(photos)):
         remedy = (
             "The masks let some of it through: redraw them" if photos[0].masked else "Set masks to auto, or give some"
         )
@@ -47,46 +33,56 @@ def check_background(still_pairs: list[Pair], photos: list[Photo]) -> None:
 
 
 def is_plausible(lens: Lens) -> bool:
-    view = np.degrees(2 * np.arctan(max(lens.width, lens.height) / 2 / lens.fx))
-    bend = lens.k1 * (lens.width**2 + lens.height**2) / 4 / lens.fx**2  # at a corner, against its distance
-    return bool(NARROWEST_VIEW < view < WIDEST_VIEW and abs(bend) < MOST_BEND)
+    field_of_view = np.degrees(2 * np.arctan(max(lens.width, lens.height) / 2 / lens.fx))
+    distortion = lens.k1 * (lens.width**2 + lens.height**2) / 4 / lens.fx**2
+    return bool(NARROWEST_VIEW < field_of_view < WIDEST_VIEW and abs(distortion) < MOST_DISTORTION)
 
 
 def view_angle(solve: Solve, photos: list[Photo], pair: Pair) -> float:
-    """In degrees, between two photos' axes; 0 unless both are posed."""
+    """In degrees, between two photos' optical axes; 0 unless both are posed."""
     first, second = (solve.cameras.get(photos[number].name) for number in pair)
-    return float(np.degrees(np.arccos((first.pose[:3, 2] @ second.pose[:3, 2]).clip(-1, 1)))) if first and second else 0
+    if not first or not second:
+        return 0
+    cosine = first.pose[:3, 2] @ second.pose[:3, 2]
+    return float(np.degrees(np.arccos(cosine.clip(-1, 1))))
 
 
-def tears(solve: Solve, photos: list[Photo], explained: dict[Pair, bool]) -> list[Pair]:
+def sequence_breaks(solve: Solve, photos: list[Photo], consistent: dict[Pair, bool]) -> list[Pair]:
     """Photos taken one after the other that match, and yet are posed far apart.
 
     A prop whose sides look alike, such as a can with its label printed twice, folds the orbit onto itself like that.
     """
-    doubtful = [(a, b) for (a, b), fits in explained.items() if b == a + 1 and not fits]
-    return [pair for pair in doubtful if view_angle(solve, photos, pair) > TEAR]
+    doubtful = [(a, b) for (a, b), is_consistent in consistent.items() if b == a + 1 and not is_consistent]
+    return [pair for pair in doubtful if view_angle(solve, photos, pair) > WIDEST_STEP]
 
 
-def fault_of(solve: Solve, photos: list[Photo], explained: dict[Pair, bool]) -> str | None:
-    """Why a solve cannot be right, and the remedy. `explained` says which of the pairs that match it accounts for."""
-    posed, contradicted = len(solve.cameras), 1 - np.mean([True, *explained.values()])
+def fault_of(solve: Solve, photos: list[Photo], consistent: dict[Pair, bool]) -> str | None:
+    """Why a solve cannot be right, and the remedy. `consistent` says which of the pairs that match it accounts for."""
+    posed = len(solve.cameras)
     if not posed:
-        return f"The photos share nothing that can be matched, or the camera never moved. {OVERLAP}"
+        return f"The photos share nothing that can be matched, or the camera never moved. {OVERLAP_ADVICE}"
     if posed < max(FEWEST_PHOTOS, len(photos) / 2) or len(solve.points) < FEWEST_POINTS:
-        return f"The photos share too little: only {posed} of {len(photos)} could be posed together. {OVERLAP}"
-    bearings = unit(np.array([camera.position for camera in solve.cameras.values()]) - np.median(solve.points, 0))
-    if (bearings @ bearings.T).min() > np.cos(NARROWEST_SWEEP):
-        return f"The camera hardly moved, so the photos hold no depth. {OVERLAP}"
+        return f"The photos share too little: only {posed} of {len(photos)} could be posed together. {OVERLAP_ADVICE}"
+
+    positions = np.array([camera.position for camera in solve.cameras.values()])
+    directions = unit(positions - np.median(solve.points, 0))
+    if (directions @ directions.T).min() > np.cos(LEAST_PARALLAX):
+        return f"The camera hardly moved, so the photos hold no depth. {OVERLAP_ADVICE}"
+
     if np.mean([is_plausible(camera.lens) for camera in solve.cameras.values()]) < 0.5:
         return "The photos fit only a lens that no camera has. Do not crop, zoom or stabilise them, or use a fisheye."
-    if torn := tears(solve, photos, explained):
+
+    if breaks := sequence_breaks(solve, photos, consistent):
+        first, second = (photos[number].name for number in breaks[0])
         return (
-            f"The prop's sides look too alike to tell apart: {' and '.join(photos[n].name for n in torn[0])} match, "
+            f"The prop's sides look too alike to tell apart: {first} and {second} match, "
             "and would be posed far apart. Stand it on something patterned, and shoot one unbroken orbit."
         )
-    if contradicted > MOST_CONTRADICTED:
+
+    inconsistent = 1 - np.mean([True, *consistent.values()])  # there may be no pairs
+    if inconsistent > MOST_INCONSISTENT:
         return (
-            f"No one set of poses fits these photos: {contradicted:.0%} of the pairs that match contradict the best. "
+            f"No one set of poses fits these photos: {inconsistent:.0%} of the pairs that match contradict the best. "
             "Something moved between them. Keep the prop and its surroundings still, or give masks of the prop alone."
         )
     return None

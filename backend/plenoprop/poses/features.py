@@ -1,4 +1,7 @@
-"""SIFT features, by OpenCV, on the pixels that every other stage sees."""
+"""SIFT features (Lowe 2004), by OpenCV, on the pixels that every other stage sees.
+
+The descriptors are RootSIFT (Arandjelović and Zisserman 2012).
+"""
 
 import math
 from collections.abc import Iterator
@@ -11,61 +14,77 @@ import psutil
 from ..capture.photos import Photo, decode, in_threads
 from ..geometry import Array, fit_within
 
-SOLVE_PIXELS = 1024  # positions are given in a photo of this size, at most, whatever size they were found at
+SOLVE_PIXELS = 1024  # keypoints are given in a photo of this size, at most, whatever size they were found at
 BYTES_PER_PIXEL = 300  # of one thread's scale space
-EDGE_RATIO = 16
-MASK_MARGIN = 2  # pixels: a feature on the outline is half background
+OCTAVE_LAYERS = 3
+EDGE_THRESHOLD = 16  # the ratio of principal curvatures
+MASK_MARGIN = 2  # pixels: a feature on the silhouette is half background
 
 
 @dataclass(frozen=True)
-class Recipe:
+class FeatureOptions:
     pixels: int  # searched in each photo, or in the box of its mask. SIFT doubles both sides
-    features: int
-    contrast: float
-    partners: int
+    most_features: int
+    contrast_threshold: float
+    partners: int  # the photos that each is matched with
 
 
 @dataclass
 class Features:
-    size: tuple[int, int]
-    pixels: Array
+    size: tuple[int, int]  # of the picture that the keypoints are given in
+    keypoints: Array
     descriptors: Array  # RootSIFT, as bytes; largest feature first
     colours: Array
 
 
-def searched_part(photo: Photo, pixels: int) -> tuple[Array, Array, Array]:
-    """The part of a photo that is searched, with its corner and its size as shares of the whole."""
-    corner, extent = np.zeros(2), np.ones(2)
+def search_region(photo: Photo, pixels: int) -> tuple[Array, Array, Array]:
+    """The crop of a photo that is searched, with its corner and its size as shares of the whole."""
+    corner = np.zeros(2)
+    extent = np.ones(2)
     if photo.masked:
         alpha = decode(photo, 128)[..., 3]
         left, top, width, height = cv2.boundingRect(cv2.dilate(alpha, np.ones((7, 7))))
         if width:
-            corner, extent = np.divide([left, top], alpha.shape[::-1]), np.divide([width, height], alpha.shape[::-1])
-    picture = decode(photo, math.ceil(max(photo.size) * math.sqrt(pixels / np.prod(extent * photo.size))))
+            corner = np.divide([left, top], alpha.shape[::-1])
+            extent = np.divide([width, height], alpha.shape[::-1])
+    scale = math.sqrt(pixels / np.prod(extent * photo.size))
+    picture = decode(photo, math.ceil(max(photo.size) * scale))
     size = np.array(picture.shape[1::-1])
-    (left, top), (right, bottom) = first, last = (np.array([corner, corner + extent]) * size).round().astype(int)
-    return picture[top:bottom, left:right], first / size, (last - first) / size
+    low, high = (np.array([corner, corner + extent]) * size).round().astype(int)
+    return picture[low[1] : high[1], low[0] : high[0]], low / size, (high - low) / size
 
 
-def features_of(photo: Photo, recipe: Recipe) -> Features:
-    picture, corner, extent = searched_part(photo, recipe.pixels)
-    grey, inside = cv2.cvtColor(picture, cv2.COLOR_RGBA2GRAY), None
+def root_sift(descriptors: Array) -> Array:
+    """As bytes, scaled by 512 as COLMAP stores them."""
+    roots = np.sqrt(descriptors / descriptors.sum(1, keepdims=True).clip(1))
+    return (512 * roots).clip(max=255).round().astype(np.uint8)
+
+
+def features_of(photo: Photo, options: FeatureOptions) -> Features:
+    picture, corner, extent = search_region(photo, options.pixels)
+    grey = cv2.cvtColor(picture, cv2.COLOR_RGBA2GRAY)
+    mask = None
     if photo.masked:
-        inside = cv2.erode((picture[..., 3] > 127).view(np.uint8), np.ones((2 * MASK_MARGIN + 1,) * 2))
-        plain = np.full_like(grey, round(cv2.mean(grey, inside)[0]))
-        weight = picture[..., 3] / np.float32(255)
-        grey = cv2.blendLinear(grey, plain, weight, 1 - weight)
-    # Detectors keep their strongest before they apply the mask, so the background has to be blank too.
-    sift = cv2.SIFT.create(recipe.features, 3, recipe.contrast, EDGE_RATIO, enable_precise_upscale=True)
-    keypoints, descriptors = sift.detectAndCompute(grey, inside)
-    order = np.argsort([-mark.size for mark in keypoints], kind="stable").astype(int)
-    found = np.array([mark.pt for mark in keypoints]).reshape(-1, 2)[order] + 0.5
-    roots = np.asarray(descriptors if keypoints else np.zeros((0, 128)))[order]
-    roots = (512 * np.sqrt(roots / roots.sum(1, keepdims=True).clip(1))).clip(max=255).round().astype(np.uint8)
-    size, colours = fit_within(photo.size, SOLVE_PIXELS), picture[found[:, 1].astype(int), found[:, 0].astype(int), :3]
-    return Features(size, (corner + extent * found / picture.shape[1::-1]) * size, roots, colours)
+        # Detectors keep their strongest before they apply the mask, so the background has to be blank too.
+        mask = cv2.erode((picture[..., 3] > 127).view(np.uint8), np.ones((2 * MASK_MARGIN + 1,) * 2))
+        blank = np.full_like(grey, round(cv2.mean(grey, mask)[0]))
+        alpha = picture[..., 3] / np.float32(255)
+        grey = cv2.blendLinear(grey, blank, alpha, 1 - alpha)
+    sift = cv2.SIFT.create(
+        options.most_features, OCTAVE_LAYERS, options.contrast_threshold, EDGE_THRESHOLD, enable_precise_upscale=True
+    )
+    detected, descriptors = sift.detectAndCompute(grey, mask)
+
+    largest_first = np.argsort([-keypoint.size for keypoint in detected], kind="stable").astype(int)
+    in_crop = np.array([keypoint.pt for keypoint in detected]).reshape(-1, 2)[largest_first] + 0.5
+    descriptors = np.asarray(descriptors if detected else np.zeros((0, 128)))[largest_first]
+    colours = picture[in_crop[:, 1].astype(int), in_crop[:, 0].astype(int), :3]
+    size = fit_within(photo.size, SOLVE_PIXELS)
+    keypoints = (corner + extent * in_crop / picture.shape[1::-1]) * size
+    return Features(size, keypoints, root_sift(descriptors), colours)
 
 
-def find_features(photos: list[Photo], recipe: Recipe) -> Iterator[Features]:
-    threads = max(1, psutil.virtual_memory().available // 2 // (BYTES_PER_PIXEL * recipe.pixels))
-    return in_threads(lambda photo: features_of(photo, recipe), photos, min(threads, 16))
+def find_features(photos: list[Photo], options: FeatureOptions) -> Iterator[Features]:
+    """On as many threads as fit in half of the free memory."""
+    threads = max(1, psutil.virtual_memory().available // 2 // (BYTES_PER_PIXEL * options.pixels))
+    return in_threads(lambda photo: features_of(photo, options), photos, min(threads, 16))

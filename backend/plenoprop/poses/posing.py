@@ -9,30 +9,35 @@ from threadpoolctl import threadpool_limits
 from .. import isolation
 from ..capture.model import Solve
 from ..capture.photos import Photo, in_threads
+from ..capture.stillness import matches_are_still
 from ..geometry import Array
 from ..progress import Meter
 from ..protocol.errors import Refusal
-from .checks import check_background, fault_of, stands_still, tears, view_angle
-from .covariance import without_loose_cameras
-from .features import Features, Recipe, find_features
+from .checks import check_background, fault_of, sequence_breaks, view_angle
+from .covariance import without_uncertain_cameras
+from .features import FeatureOptions, Features, find_features
 from .matching import Matcher
-from .problem import LensGuess, Pair, Problem
+from .problem import LensPrior, Pair, Problem
 
-ENOUGH_POSED = 0.95
-FEWEST_MATCHES = 15
-RECIPES = (Recipe(250_000, 1600, 0.02, 8), Recipe(900_000, 4096, 0.008, 14))
-CHAIN, LOOP = 4, 60  # photos ahead that each is tied to, in order; degrees within which others may then close loops
-USUAL_FOCAL = 1.2  # against the longer side
+ENOUGH_POSED = 0.95  # the share of the photos
+FEWEST_MATCHES = 15  # in a pair
+FEATURE_PASSES = (
+    FeatureOptions(pixels=250_000, most_features=1600, contrast_threshold=0.02, partners=8),
+    FeatureOptions(pixels=900_000, most_features=4096, contrast_threshold=0.008, partners=14),
+)
+SEQUENTIAL_OVERLAP = 4  # the photos ahead that each is matched with, in sequential matching
+LOOP_CLOSURE_ANGLE = 60  # degrees within which other pairs may then close loops
+DEFAULT_FOCAL = 1.2  # against the longer side
 
 
 @dataclass
-class Answer:
+class Attempt:
     solve: Solve
     fault: str | None
-    torn: bool = False
+    folded: bool = False  # whether the orbit has `sequence_breaks`
 
     @property
-    def merit(self) -> tuple[bool, int]:
+    def score(self) -> tuple[bool, int]:
         return self.fault is None, len(self.solve.cameras)
 
 
@@ -40,86 +45,114 @@ def is_portrait(size: tuple[int, int]) -> bool:
     return size[1] > size[0]
 
 
-def laid_flat(own: Features) -> Array:
+def landscape_keypoints(features: Features) -> Array:
     """A portrait photo is solved on its side, so that it shares a lens with the landscape ones."""
-    return own.pixels[:, ::-1] * [1, -1] + [0, own.size[0]] if is_portrait(own.size) else own.pixels
+    if is_portrait(features.size):
+        return features.keypoints[:, ::-1] * [1, -1] + [0, features.size[0]]
+    return features.keypoints
 
 
-def guess_lens(photo: Photo, size: tuple[int, int]) -> LensGuess:
-    focal = max(size) * (photo.focal_hint / max(photo.size) if photo.focal_hint else USUAL_FOCAL)
-    return LensGuess(f"{photo.maker} {sorted(photo.size)}", (max(size), min(size)), focal, photo.focal_hint is not None)
-
-
-def named(solve: Solve, photos: list[Photo]) -> Solve:
-    """In terms of the photos: by their names, upright, and at their full sizes."""
-    result = replace(
-        solve, cameras={}, track_ids={}, keypoints={}, apart=[photos[int(key)].name for key in solve.apart]
+def lens_prior(photo: Photo, size: tuple[int, int]) -> LensPrior:
+    relative_focal = photo.focal_hint / max(photo.size) if photo.focal_hint else DEFAULT_FOCAL
+    return LensPrior(
+        key=f"{photo.lens_key} {sorted(photo.size)}",
+        size=(max(size), min(size)),
+        focal=max(size) * relative_focal,
+        from_exif=photo.focal_hint is not None,
     )
+
+
+def for_photos(solve: Solve, photos: list[Photo]) -> Solve:
+    """The solver's answer in terms of the photos: by their names, upright, and at their full sizes."""
+    apart = [photos[int(key)].name for key in solve.apart]
+    result = replace(solve, cameras={}, track_ids={}, keypoints={}, apart=apart)
     for key in sorted(solve.cameras, key=int):
-        photo, solved = photos[int(key)], solve.cameras[key]
-        camera = (solved.turned_clockwise() if is_portrait(photo.size) else solved).resized(*photo.size)
-        result.cameras[photo.name], result.track_ids[photo.name] = camera, solve.track_ids[key]
+        photo = photos[int(key)]
+        solved = solve.cameras[key]
+        camera = solved.turned_clockwise() if is_portrait(photo.size) else solved
+        camera = camera.resized(*photo.size)
+        result.cameras[photo.name] = camera
+        result.track_ids[photo.name] = solve.track_ids[key]
         result.keypoints[photo.name] = solved.repictured(solve.keypoints[key], camera)
     return result
 
 
-def attempts(photos: list[Photo], recipe: Recipe, device: str, meter: Meter) -> Iterator[Answer]:
+def sequential_pairs(count: int) -> list[Pair]:
+    return [(a, b) for a in range(count) for b in range(a + 1, min(a + SEQUENTIAL_OVERLAP + 1, count))]
+
+
+def attempts(photos: list[Photo], options: FeatureOptions, device: str, meter: Meter) -> Iterator[Attempt]:
     """With each photo's likeliest partners; then, if some drop out, with more partners for those.
 
     An orbit that came out folded is solved along the photos' order, and then with the pairs which agree with that.
     """
-    features = list(meter.part(0, 0.4, "finding features").track(find_features(photos, recipe), len(photos)))
-    if sum(len(own.pixels) >= FEWEST_MATCHES for own in features) < 2:
+    feature_sets = list(meter.part(0, 0.4, "finding features").track(find_features(photos, options), len(photos)))
+    if sum(len(features.keypoints) >= FEWEST_MATCHES for features in feature_sets) < 2:
         return
-    matcher = Matcher([own.descriptors for own in features], device)
-    lenses = [guess_lens(photo, own.size) for photo, own in zip(photos, features, strict=True)]
-    problem = Problem(lenses, list(map(laid_flat, features)), [own.colours for own in features], {})
+    matcher = Matcher([features.descriptors for features in feature_sets], device)
+    problem = Problem(
+        lenses=[lens_prior(photo, features.size) for photo, features in zip(photos, feature_sets, strict=True)],
+        keypoints=[landscape_keypoints(features) for features in feature_sets],
+        colours=[features.colours for features in feature_sets],
+        matches={},
+    )
 
     def match(pairs: list[Pair], part: Meter) -> dict[Pair, Array]:
-        matched = zip(pairs, part.track(in_threads(matcher.match, pairs), len(pairs)), strict=True)
-        return {pair: matches for pair, matches in matched if len(matches) >= FEWEST_MATCHES}
+        matched = part.track(in_threads(matcher.match, pairs), len(pairs))
+        return {pair: matches for pair, matches in zip(pairs, matched, strict=True) if len(matches) >= FEWEST_MATCHES}
 
-    def solve(matches: dict[Pair, Array], part: Meter) -> Answer:
-        silent = replace(part, listener=print)  # a listener cannot cross to the child, which brings its own
-        found, explained = isolation.call(
-            f"{__package__}.solver:solve_matches", replace(problem, matches=matches), silent, listener=part.listener
+    def attempt(matches: dict[Pair, Array], part: Meter) -> Attempt:
+        detached = replace(part, listener=print)  # a listener cannot cross to the child, which supplies one
+        solve, consistent = isolation.call(
+            f"{__package__}.solver:solve_matches", replace(problem, matches=matches), detached, listener=part.listener
         )
-        found = without_loose_cameras(named(found, photos))
-        return Answer(found, fault_of(found, photos, explained), bool(tears(found, photos, explained)))
+        solve = without_uncertain_cameras(for_photos(solve, photos))
+        fault = fault_of(solve, photos, consistent)
+        return Attempt(solve, fault, folded=bool(sequence_breaks(solve, photos, consistent)))
 
     def is_still(pair: Pair) -> bool:
-        ends = zip(pair, problem.matches[pair].T, strict=True)
-        return stands_still(*(features[number].pixels[own] / features[number].size for number, own in ends))
+        first, second = (feature_sets[number] for number in pair)
+        in_first, in_second = problem.matches[pair].T
+        return matches_are_still(first.keypoints[in_first] / first.size, second.keypoints[in_second] / second.size)
 
-    pairs = matcher.choose_pairs(recipe.partners, meter.part(0.4, 0.45, "choosing pairs"))
+    pairs = matcher.choose_pairs(options.partners, meter.part(0.4, 0.45, "choosing pairs"))
     problem.matches = match(pairs, meter.part(0.45, 0.6, "matching"))
     check_background(list(filter(is_still, problem.matches)), photos)
-    yield (first := solve(problem.matches, meter.part(0.6, 0.9, "")))
-    if first.torn:
+    initial = attempt(problem.matches, meter.part(0.6, 0.9, ""))
+    yield initial
+
+    if initial.folded:
         meter.note("The prop's sides look alike. Following the order of the photos to tell them apart.")
-        steps = [(a, b) for a in range(len(photos)) for b in range(a + 1, min(a + CHAIN + 1, len(photos)))]
-        chain = match(steps, meter.part(0.9, 0.91, "matching neighbours"))
-        yield (rough := solve(chain, meter.part(0.91, 0.95, "")))
-        near = {pair: own for pair, own in problem.matches.items() if view_angle(rough.solve, photos, pair) < LOOP}
-        yield solve(near | chain, meter.part(0.95, 1, ""))
+        sequential_matches = match(sequential_pairs(len(photos)), meter.part(0.9, 0.91, "matching neighbours"))
+        sequential = attempt(sequential_matches, meter.part(0.91, 0.95, ""))
+        yield sequential
+        loop_closures = {
+            pair: matches
+            for pair, matches in problem.matches.items()
+            if view_angle(sequential.solve, photos, pair) < LOOP_CLOSURE_ANGLE
+        }
+        yield attempt(loop_closures | sequential_matches, meter.part(0.95, 1, ""))
         return
-    lost = np.array([photo.name not in first.solve.cameras for photo in photos])
-    bridges = sorted(matcher.bridges(lost, recipe.partners).difference(pairs))
-    if more := match(bridges, meter.part(0.9, 0.92, "matching the photos that dropped out")):
-        problem.matches |= more
-        yield solve(problem.matches, meter.part(0.92, 1, ""))
+
+    unposed = np.array([photo.name not in initial.solve.cameras for photo in photos])
+    recovery_pairs = sorted(matcher.recovery_pairs(unposed, options.partners).difference(pairs))
+    recovered = match(recovery_pairs, meter.part(0.9, 0.92, "matching the photos that dropped out"))
+    if recovered:
+        problem.matches |= recovered
+        yield attempt(problem.matches, meter.part(0.92, 1, ""))
 
 
 def pose_capture(photos: list[Photo], device: str, meter: Meter) -> Solve:
     """`device` is where to match: numpy, or one of PyTorch's."""
-    best = Answer(Solve({}), fault_of(Solve({}), photos, {}))
+    best = Attempt(Solve({}), fault_of(Solve({}), photos, {}))
     with threadpool_limits(1, "blas"):  # the threads are ours
-        for recipe in RECIPES:
-            if recipe is not RECIPES[0]:
+        for options in FEATURE_PASSES:
+            if options is not FEATURE_PASSES[0]:
                 posed = f"{len(best.solve.cameras)} of {len(photos)} photos were posed"
-                meter.note(f"{posed}{', doubtfully' * bool(best.fault)}. Looking for finer features.")
-            answers = [best, *attempts(photos, recipe, device, meter)]
-            best = max(reversed(answers), key=lambda answer: answer.merit)
+                doubt = ", doubtfully" if best.fault else ""
+                meter.note(f"{posed}{doubt}. Looking for finer features.")
+            candidates = [best, *attempts(photos, options, device, meter)]
+            best = max(reversed(candidates), key=lambda attempt: attempt.score)  # the latest of equals
             if not best.fault and len(best.solve.cameras) >= ENOUGH_POSED * len(photos):
                 break
     if best.fault:

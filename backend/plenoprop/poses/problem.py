@@ -4,22 +4,22 @@ from dataclasses import dataclass
 
 from ..geometry import Array
 
-Pair = tuple[int, int]
+Pair = tuple[int, int]  # two photos' numbers, the lower first
 
 
 @dataclass(frozen=True)
-class LensGuess:
-    """Photos with equal guesses share one lens."""
+class LensPrior:
+    """Photos with equal priors share one lens."""
 
-    maker: str
+    key: str
     size: tuple[int, int]
-    focal: float
-    known: bool  # from the photo's tags
+    focal: float  # pixels
+    from_exif: bool  # whether the focal length is from the photo's tags
 
 
 @dataclass
 class Problem:
-    lenses: list[LensGuess]  # these three have an entry for each photo
-    pixels: list[Array]
+    lenses: list[LensPrior]  # these three have an entry for each photo
+    keypoints: list[Array]
     colours: list[Array]
-    matches: dict[Pair, Array]
+    matches: dict[Pair, Array]  # rows of two indices, into each photo's keypoints
