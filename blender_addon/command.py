@@ -13,9 +13,9 @@ import bpy
 from plenoprop.jobfolder import files
 from plenoprop.jobfolder.folder import open_result
 from plenoprop.jobfolder.result import Result
-from plenoprop.protocol.errors import Refusal, explained
+from plenoprop.protocol.errors import Refusal, error_message
 from plenoprop.protocol.events import Done, Ending, Failed, Refused, Transcript
-from plenoprop.protocol.notation import joined
+from plenoprop.protocol.notation import attach_negative_values
 from plenoprop.protocol.settings import Settings
 
 from .exporting import ENGINES, export_scan
@@ -140,7 +140,7 @@ def process(
         except Refusal as refusal:
             endings[source] = Refused(str(refusal))
         except (OSError, RuntimeError) as error:
-            endings[source] = Failed(f"The result could not be written: {explained(error).strip()}")
+            endings[source] = Failed(f"The result could not be written: {error_message(error).strip()}")
         if several and (save or export):
             bpy.data.batch_remove(all_data_blocks() - before)
     return endings
@@ -148,7 +148,7 @@ def process(
 
 def main(argv: list[str]) -> int:
     try:
-        arguments = make_parser().parse_args(joined(argv))
+        arguments = make_parser().parse_args(attach_negative_values(argv))
         settings = Settings.taken_from(arguments)
     except SystemExit as stop:
         return int(stop.code or 0)

@@ -11,13 +11,13 @@ import bpy
 from plenoprop.jobfolder.files import VIDEO_SUFFIXES, prop_name
 from plenoprop.jobfolder.folder import JobFolder
 from plenoprop.protocol.errors import Refusal
-from plenoprop.protocol.settings import Checked, CutoutSettings, Settings
+from plenoprop.protocol.settings import BaseSettings, CutoutSettings, Settings
 
 from .paths import resolved
 from .placing import region_text
 from .scans import FOLDER, folder_of
 
-SettingsType = TypeVar("SettingsType", bound=Checked)
+SettingsType = TypeVar("SettingsType", bound=BaseSettings)
 
 # Blender 4.5 and later mark a `//` path as unsupported unless the property says otherwise.
 RELATIVE_PATH_OPTIONS = {"options": {"PATH_SUPPORTS_BLEND_RELATIVE"}} if bpy.app.version >= (4, 5) else {}

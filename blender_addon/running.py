@@ -9,10 +9,10 @@ from typing import Any
 import bpy
 import bpy.utils.previews
 
-from plenoprop.protocol.errors import Refusal, explained
+from plenoprop.protocol.errors import Refusal, error_message
 from plenoprop.protocol.events import Caution, Done, Ending, Event, Failed, Listener, Note, Preview, Progress, Refused
 from plenoprop.protocol.session import Session
-from plenoprop.protocol.settings import Checked, Settings
+from plenoprop.protocol.settings import BaseSettings, Settings
 
 from .preferences import find_backend
 
@@ -32,7 +32,7 @@ class Job:
         self.out: Path | None = None  # the job folder, if it has one
         self.timer: Callable[[], float | None] = self.tick  # Blender knows a timer by this very object
 
-    def start(self, goal: str, source: Path, target: Path, settings: Checked, callback: Callback) -> None:
+    def start(self, goal: str, source: Path, target: Path, settings: BaseSettings, callback: Callback) -> None:
         """`callback` brings the result into the scene."""
         self.reset()
         backend = find_backend(isinstance(settings, Settings))
@@ -70,9 +70,9 @@ class Job:
             except Refusal as refusal:
                 self.ending = Refused(str(refusal))
             except OSError as error:
-                self.ending = Failed(explained(error))
+                self.ending = Failed(error_message(error))
 
-    def pause(self) -> float:
+    def poll_interval(self) -> float:
         """Seconds until the next pump."""
         transferring = self.progress and self.progress.stage in ("upload", "download")
         return TRANSFER_PUMP_SECONDS if transferring else PUMP_SECONDS
@@ -80,7 +80,7 @@ class Job:
     def wait(self, listener: Listener) -> Ending:
         try:
             while not self.ending:
-                time.sleep(self.pause())
+                time.sleep(self.poll_interval())
                 self.pump(listener)
             self.run_callback()
             return self.ending
@@ -109,7 +109,7 @@ class Job:
             with bpy.context.temp_override(window=window):  # a timer has no window, and the importers need one
                 self.run_callback()
                 bpy.ops.ed.undo_push(message="Plenoprop")
-        return self.pause() if self.session else None
+        return self.poll_interval() if self.session else None
 
     def close(self) -> None:
         if self.session:

@@ -9,7 +9,7 @@ from typing import Any
 import bpy
 
 from plenoprop.protocol.errors import Refusal
-from plenoprop.protocol.settings import Checked, CutoutSettings, Settings
+from plenoprop.protocol.settings import BaseSettings, CutoutSettings, Settings
 
 from .importers.cameras import SIZE
 from .paths import forget_source, portable
@@ -34,7 +34,7 @@ class StoredPath:
 before_saving: list[StoredPath] = []
 
 
-def paths_in(group: Any, settings_class: type[Checked], extra_names: list[str]) -> Iterator[StoredPath]:
+def paths_in(group: Any, settings_class: type[BaseSettings], extra_names: list[str]) -> Iterator[StoredPath]:
     """`extra_names` are the group's paths that are not settings."""
     values = {name: getattr(group, name) for name in settings_class.__dataclass_fields__}
     texts = {name: value.strip().lower() for name, value in values.items() if isinstance(value, str)}

@@ -92,7 +92,7 @@ def main() -> None:
             results[name] = results[name] | {"study_seconds": results["study"]["seconds"]}
         file.write_text(json.dumps(results, indent=1))
     print(tables(results))
-    props.write_sheet(bench)
+    props.write_contact_sheet(bench)
     plot(results, arguments.out / "lego.svg")
 
 

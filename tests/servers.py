@@ -20,7 +20,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
-class Served:
+class RunningServer:
     """A server that listens for two paired clients, as well as for its own ticket."""
 
     def __init__(self, state, *options):

@@ -46,7 +46,7 @@ def rays_of(camera):
     return unit(np.pad(undistorted, ((0, 0), (0, 1)), constant_values=1)) @ camera.pose[:3, :3].T
 
 
-def reach_prop(origin, rays):
+def intersect_prop(origin, rays):
     """The distance along each ray, which is infinite where it misses."""
     with np.errstate(all="ignore"):
         closest_approach = rays @ (BALL - origin)
@@ -60,7 +60,7 @@ def reach_prop(origin, rays):
 def depth(camera):
     """Of the prop, along the camera's axis."""
     rays = rays_of(camera)
-    return (reach_prop(camera.position, rays) * (rays @ camera.pose[:3, 2])).reshape(camera.lens.height, -1)
+    return (intersect_prop(camera.position, rays) * (rays @ camera.pose[:3, 2])).reshape(camera.lens.height, -1)
 
 
 def trace(camera, turn=0.0, plain=False):
@@ -72,7 +72,7 @@ def trace(camera, turn=0.0, plain=False):
     world_from_prop = Rotation.from_euler("z", turn).as_matrix()
     prop_origin = camera.position @ world_from_prop
     prop_rays = rays @ world_from_prop
-    to_prop = reach_prop(prop_origin, prop_rays)
+    to_prop = intersect_prop(prop_origin, prop_rays)
     on_prop = np.isfinite(to_prop)
     colours = np.full(rays.shape, [0.6, 0.7, 0.8])
     colours[on_prop] = paint(prop_origin + to_prop[on_prop, None] * prop_rays[on_prop]) * [1.1, 0.8, 0.6]

@@ -82,14 +82,14 @@ class Camera:
         v = y * radial + tangential_y
         return np.stack([u * lens.fx + lens.cx, v * lens.fy + lens.cy], 1), local[:, 2]
 
-    def repictured(self, pixels: Array, other: "Camera") -> Array:
+    def transfer_pixels(self, pixels: Array, other: "Camera") -> Array:
         """The same pixels for `other`, which is this camera turned about its axis or resized."""
         old, new = self.lens, other.lens
         normalised = (pixels - [old.cx, old.cy]) / [old.fx, old.fy]
         roll = self.pose[:3, :2].T @ other.pose[:3, :2]
         return (normalised @ roll) * [new.fx, new.fy] + [new.cx, new.cy]
 
-    def holds(self, pixels: Array, depths: Array) -> Array:
+    def in_frustum(self, pixels: Array, depths: Array) -> Array:
         """Which of the projected points are in its frustum."""
         return (depths > 0) & (pixels >= 0).all(1) & (pixels < [self.lens.width, self.lens.height]).all(1)
 
@@ -161,7 +161,7 @@ def look_at(position: Array, target: Array, up: tuple[float, float, float] = (0,
     return np.vstack([np.stack([right, down, forward, position], 1), [0, 0, 0, 1]])
 
 
-def spread_out(points: Array, count: int) -> list[int]:
+def farthest_point_sample(points: Array, count: int) -> list[int]:
     """Farthest-point sampling: the indices of up to `count` points, each as far as can be from those before it."""
     chosen = [0]
     distances = np.full(len(points), np.inf)

@@ -20,7 +20,7 @@ from typing import IO, Any
 
 import psutil
 
-from .protocol.errors import JobError, Refusal, explained
+from .protocol.errors import JobError, Refusal, error_message
 from .protocol.events import Listener
 
 control_flags: set[str] = set()  # in a child: those that its parent has sent
@@ -32,7 +32,7 @@ class Outcome:
     error: Exception | None = None
 
 
-class Lost(JobError):
+class ChildDied(JobError):
     """A process ended without sending its Outcome."""
 
 
@@ -63,7 +63,7 @@ class Child:
                 except (EOFError, pickle.UnpicklingError):
                     status = self.process.wait()
                     cause = f"stopped with status {status}, perhaps for want of memory"
-                    message = Outcome(error=Lost(f"The job's process {cause}. Run the job again to resume it."))
+                    message = Outcome(error=ChildDied(f"The job's process {cause}. Run the job again to resume it."))
                 yield message
 
     def stop(self) -> None:
@@ -130,7 +130,7 @@ def main() -> None:
     except (KeyboardInterrupt, BrokenPipeError):
         pass  # the parent was interrupted too, or is gone
     except OSError as error:
-        send(Outcome(error=JobError(explained(error))))
+        send(Outcome(error=JobError(error_message(error))))
     except Exception as error:
         traceback.print_exc()
         send(Outcome(error=JobError(f"{type(error).__name__}: {error}")))

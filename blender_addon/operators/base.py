@@ -4,9 +4,9 @@ from pathlib import Path
 
 import bpy
 
-from plenoprop.protocol.errors import Refusal, explained
+from plenoprop.protocol.errors import Refusal, error_message
 from plenoprop.protocol.events import Done, Refused, Transcript
-from plenoprop.protocol.settings import Checked
+from plenoprop.protocol.settings import BaseSettings
 
 from ..running import Callback, job
 
@@ -20,9 +20,9 @@ class Action(bpy.types.Operator):
             self.act(context)
         except (Refusal, OSError) as error:
             if bpy.app.background or job.session:
-                self.report({"ERROR"}, explained(error))
+                self.report({"ERROR"}, error_message(error))
             if not job.session:
-                job.ending = Refused(explained(error))
+                job.ending = Refused(error_message(error))
                 job.remarks = []
             return {"CANCELLED"}
         return {"FINISHED"}
@@ -36,7 +36,7 @@ class FileAction(Action):
         return {"RUNNING_MODAL"}
 
 
-def launch(goal: str, source: Path, target: Path, settings: Checked, callback: Callback) -> None:
+def launch(goal: str, source: Path, target: Path, settings: BaseSettings, callback: Callback) -> None:
     if job.session:  # not a poll: a button that is disabled under the pointer stays so until the pointer leaves
         raise Refusal("A job is running already. Wait for it, or cancel it.")
     job.start(goal, source, target, settings, callback)

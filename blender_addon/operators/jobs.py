@@ -30,7 +30,7 @@ PHOTO_SUFFIXES = ".jpg;.jpeg;.png;.tif;.tiff;.webp;.heic;.heif;.avif;.dng;.cr2;.
 
 def with_backgrounds(settings: Settings) -> Settings:
     """Asks also for the undistorted photos, which the cameras show as their background images."""
-    return replace(settings, formats=",".join(sorted({*settings.extras, "undistorted"})))
+    return replace(settings, formats=",".join(sorted({*settings.extra_formats, "undistorted"})))
 
 
 def show_job(folder: Path) -> None:

@@ -26,7 +26,7 @@ if __name__ == "__main__":
     running.session.previews = True
     longest_pump = 0.0
     while running.session:
-        time.sleep(running.pause())
+        time.sleep(running.poll_interval())
         began = time.perf_counter()
         running.pump()
         longest_pump = max(longest_pump, time.perf_counter() - began)

@@ -12,7 +12,7 @@ from scipy.optimize import least_squares
 
 from environments import BLENDER, program
 from plenoprop.api import ignore_event
-from plenoprop.asset.building import Asset, Order, build_asset
+from plenoprop.asset.building import Asset, AssetOptions, build_asset
 from plenoprop.asset.viewing import Viewer, clay
 from plenoprop.capture.model import Shot
 from plenoprop.capture.photos import decode
@@ -113,16 +113,16 @@ def contact_row(job: Path) -> Array:
     normals = vertex_normals(surface.vertices, surface.faces)
     pictures = []
     for camera in cameras:
-        hits = caster.look(camera)
-        pictures.append(on_backdrop(hits.hit.reshape(camera.lens.height, -1), clay(hits.blend(normals), camera)))
+        hits = caster.cast_from_camera(camera)
+        pictures.append(on_backdrop(hits.hit.reshape(camera.lens.height, -1), clay(hits.interpolate(normals), camera)))
     viewer = Viewer(prop, prop.base_colour)
     for camera in cameras[::2]:
-        view = viewer.look(camera)
+        view = viewer.render(camera)
         pictures.append(on_backdrop(view.covered, view.textured))
     return np.hstack(pictures)
 
 
-def write_sheet(bench: Bench) -> None:
+def write_contact_sheet(bench: Bench) -> None:
     """clay.png: a contact sheet, with a row for each job that made an asset."""
     jobs = [bench.out / name for name in (*REAL, *SCENES, "urn-draft", "urn-standard", "urn-plain-standard")]
     rows = [contact_row(job) for job in jobs if (job / "stages" / "asset.npz").exists()]
@@ -139,15 +139,15 @@ def colouring_psnrs(job: Path, source: Source, prop: Asset) -> Array:
     scores = []
     for photo in photos:
         camera = source.cameras[photo.name]
-        hits = caster.look(camera)
-        view = viewer.look(camera)
-        pixel_colours = source.field.colours_at(hits.blend(prop.vertices), unit(hits.blend(prop.normals)))
+        hits = caster.cast_from_camera(camera)
+        view = viewer.render(camera)
+        pixel_colours = source.field.colours_at(hits.interpolate(prop.vertices), unit(hits.interpolate(prop.normals)))
         target = decode(photo)[..., :3] / 255
         target_at_hits = target.reshape(-1, 3)[hits.hit]
         scores.append(
             [
                 psnr(view.textured, target[view.covered]),
-                psnr(hits.blend(vertex_colours) / 255, target_at_hits),
+                psnr(hits.interpolate(vertex_colours) / 255, target_at_hits),
                 psnr(pixel_colours / 255, target_at_hits),
             ]
         )
@@ -190,7 +190,7 @@ def bake_heavy(job: str, heavy: str) -> None:
     shots = [Shot(photo, cameras[photo.name], [1.0] * 3) for photo in capture.photos]
     cell = float(np.sqrt(2 * mesh.area / len(mesh.faces)))
     surface = Surface(np.array(mesh.vertices), np.array(mesh.faces), np.zeros(0), np.zeros(0), cell, np.eye(4))
-    prop, _ = build_asset(open_device("cpu"), surface, shots, Order(20_000, 2048), Meter())
+    prop, _ = build_asset(open_device("cpu"), surface, shots, AssetOptions(20_000, 2048), Meter())
     formats.write_textured(Path(heavy).with_suffix(".glb"), {"prop": prop}, prop)
 
 

@@ -214,7 +214,7 @@ class Studio:
         hits = self.caster.cast(np.broadcast_to(origin, (len(candidates), 3)), directions[candidates])
         hit_rows = np.full(len(directions), -1)
         hit_rows[candidates[hits.hit]] = np.arange(hits.hit.sum())
-        hit_attributes = hits.blend(self.vertex_attributes)
+        hit_attributes = hits.interpolate(self.vertex_attributes)
         material = np.array([*scene.dark, *scene.pale, scene.gloss])
         cone_angle = 1 / (FOCAL * width)
         radiance = shade(

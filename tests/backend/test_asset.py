@@ -15,7 +15,7 @@ from scipy.spatial import ConvexHull
 import plenoprop
 import synthetic
 from plenoprop import Refusal, Settings
-from plenoprop.asset.building import Asset, Order, build_asset
+from plenoprop.asset.building import Asset, AssetOptions, build_asset
 from plenoprop.asset.viewing import Viewer, check_against_photos
 from plenoprop.capture.model import Shot
 from plenoprop.capture.photos import inspect
@@ -30,7 +30,7 @@ from plenoprop.pictures import psnr
 from plenoprop.progress import Meter
 from plenoprop.protocol.errors import JobError
 from plenoprop.surface.extraction import Surface
-from plenoprop.surface.isosurface import march
+from plenoprop.surface.isosurface import extract_isosurface
 from plenoprop.surface.volume import Lattice, Volume
 from programs import ROOT, TINY, cameras_in
 
@@ -42,7 +42,7 @@ def mesh_of(sdf, cell):
         part = lattice.part(first, last)
         return sdf(part.points(np.ones(part.shape, bool))).reshape(part.shape) / (3 * cell)
 
-    return march(Volume.build(lattice, fill))
+    return extract_isosurface(Volume.build(lattice, fill))
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +104,7 @@ def test_levels_of_detail_keep_their_place_in_the_texture():
     above_centres = np.pad(uvs[coarsest].mean(1), ((0, 0), (0, 1)), constant_values=1)
     hits = uv_caster.cast(above_centres, np.array([0, 0, -1]))
     assert hits.hit.mean() > 0.95
-    drift = np.linalg.norm(hits.blend(vertices) - vertices[coarsest].mean(1)[hits.hit], axis=1)
+    drift = np.linalg.norm(hits.interpolate(vertices) - vertices[coarsest].mean(1)[hits.hit], axis=1)
     assert np.quantile(drift, 0.99) < 0.02
 
 
@@ -135,22 +135,27 @@ def baked(device, tmp_path_factory):
         shots.append(Shot(inspect(str(number), folder / f"{number}.png"), camera, [gain] * 3))
     vertices, faces = mesh_of(synthetic.distance_to_prop, 0.008)
     surface = Surface(vertices, faces, np.zeros(0), np.zeros(0), 0.008, np.eye(4))
-    asset, _ = build_asset(device, surface, shots, Order(400, 512), Meter())
-    delit, _ = build_asset(device, surface, shots, Order(400, 512, delight=True), Meter())
+    asset, _ = build_asset(device, surface, shots, AssetOptions(400, 512), Meter())
+    delit, _ = build_asset(device, surface, shots, AssetOptions(400, 512, delight=True), Meter())
     return Baked(asset, delit, shots)
 
 
 def sample_map(asset, texture):
     """Points of the mesh, a map's values there, and the mesh's normals and tangents."""
-    hits = RayCaster(asset.vertices, asset.faces).look(synthetic.ring(7)[1])
-    u, v = (hits.blend(asset.uvs) * 512).astype(int).T
-    return hits.blend(asset.vertices), texture[511 - v, u] / 255, hits.blend(asset.normals), hits.blend(asset.tangents)
+    hits = RayCaster(asset.vertices, asset.faces).cast_from_camera(synthetic.ring(7)[1])
+    u, v = (hits.interpolate(asset.uvs) * 512).astype(int).T
+    return (
+        hits.interpolate(asset.vertices),
+        texture[511 - v, u] / 255,
+        hits.interpolate(asset.normals),
+        hits.interpolate(asset.tangents),
+    )
 
 
 def test_highlights_and_exposure_stay_out_of_the_base_colour(baked):
     asset = baked.asset
     camera = synthetic.ring(7)[1]
-    render = Viewer(asset, asset.base_colour).look(camera)
+    render = Viewer(asset, asset.base_colour).render(camera)
     truth, covered = synthetic.trace(camera)
     in_both = covered[render.covered]
     rendered = render.textured[in_both]
@@ -258,8 +263,8 @@ def test_the_bake_runs_onto_a_supplied_mesh_where_it_stands(job, job_copy, photo
     prop = trimesh.load_mesh(job_copy / "prop.glb").apply_transform(GLTF_FROM_WORLD.T)
     np.testing.assert_allclose(prop.triangles, mesh.triangles, atol=1e-5)
     np.testing.assert_allclose(prop.visual.uv[prop.faces], mesh.visual.uv[mesh.faces], atol=1e-5)
-    hits = RayCaster(prop.vertices, prop.faces).look(cameras_in(job_copy)["09.jpg"])
-    rendered = trimesh.visual.uv_to_color(hits.blend(prop.visual.uv), prop.visual.material.baseColorTexture)
+    hits = RayCaster(prop.vertices, prop.faces).cast_from_camera(cameras_in(job_copy)["09.jpg"])
+    rendered = trimesh.visual.uv_to_color(hits.interpolate(prop.visual.uv), prop.visual.material.baseColorTexture)
     expected = synthetic.trace(photos.cameras["09.jpg"])[0].reshape(-1, 3)[hits.hit]
     assert psnr(rendered[:, :3] / 255, expected) > 23
 

@@ -15,7 +15,7 @@ import synthetic
 from plenoprop import Refusal
 from plenoprop.capture.read import read_capture
 from programs import PLENOPROP, TINY, gone, mangled, options, until
-from servers import Served
+from servers import RunningServer
 
 
 def test_mangled_pose_files_are_read_or_refused(tiny_set, tmp_path):
@@ -69,7 +69,7 @@ def test_fifty_kills_at_random_moments(tiny_set, tmp_path):
     kills = 0
     jobs = 0
     started = []
-    with Served(tmp_path / "state") as server:
+    with RunningServer(tmp_path / "state") as server:
         (tmp_path / "line").write_text(server.line)
         while kills < 50:
             out = tmp_path / f"out{jobs}"

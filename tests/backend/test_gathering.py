@@ -58,7 +58,7 @@ def test_fused_depth_crosses_zero_on_the_surface(device):
     cameras = synthetic.ring(24, DISTORTED.resized(350, 250))
     depth_maps = []
     for camera in cameras:
-        hits = RayCaster(ball.vertices, ball.faces).look(camera)
+        hits = RayCaster(ball.vertices, ball.faces).cast_from_camera(camera)
         background = torch.full((len(hits.hit),), FAR)
         depth_maps.append(background.masked_scatter(torch.tensor(hits.hit), torch.tensor(hits.distances)))
     views = make_views(device, cameras, depth_maps, torch.float32)

@@ -21,12 +21,12 @@ from plenoprop.protocol.messages import PIECE_BYTES, Ticket
 from plenoprop.protocol.transfer import checksum
 from plenoprop.server.keys import new_key_pair
 from programs import TINY, cameras_in, leaks, options, plenoprop, snapshot, until
-from servers import RawClient, Served, events_until
+from servers import RawClient, RunningServer, events_until
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Served(tmp_path_factory.mktemp("state"), "--quota=0.05") as served:
+    with RunningServer(tmp_path_factory.mktemp("state"), "--quota=0.05") as served:
         yield served
 
 
@@ -167,7 +167,7 @@ def test_a_job_outlives_a_restart_of_its_server(server, tiny_set, tmp_path):
 
 
 def test_a_revoked_key_stops_working(tmp_path):
-    with Served(tmp_path) as served, RawClient(served.paired) as raw:
+    with RunningServer(tmp_path) as served, RawClient(served.paired) as raw:
         assert raw.call({})[0]
         plenoprop("pair", "a", "--revoke", "--state", tmp_path)
         until(lambda: raw.call({}, seconds=0.5)[0] is None, 10)

@@ -17,14 +17,14 @@ from plenoprop.protocol.client import Client
 from plenoprop.protocol.events import Cancelled, Caution, Done, Failed, Note, Preview, Progress, Refused
 from plenoprop.protocol.session import Session
 from programs import PLENOPROP, TINY, gone, mangled, plenoprop, until
-from servers import RawClient, Served, events_until
+from servers import RawClient, RunningServer, events_until
 
 STATUS = {"kind": "status", "job": "a", "heard": 0, "shown": 0, "wishes": []}
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Served(tmp_path_factory.mktemp("state"), "--devices=cpu") as served:
+    with RunningServer(tmp_path_factory.mktemp("state"), "--devices=cpu") as served:
         yield served
 
 
@@ -166,7 +166,7 @@ def test_previews_come_and_training_stops_when_it_is_good_enough(client, tiny_se
 
 
 def test_each_device_takes_one_job_and_sees_itself_alone(tiny_set, tmp_path):
-    with Served(tmp_path / "state", "--devices=3,5") as served, Client(served.ticket) as client:
+    with RunningServer(tmp_path / "state", "--devices=3,5") as served, Client(served.ticket) as client:
         for number in range(3):
             client.submit(tiny_set, tmp_path / str(number), Settings(), "train")
         events_until(client, Note, text="Waiting behind 2 other jobs.")

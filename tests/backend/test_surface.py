@@ -187,7 +187,7 @@ def test_an_empty_region_is_refused_and_the_earlier_result_stays(job, job_copy, 
 
 
 def test_a_capture_of_bare_ground_names_the_way_out(tmp_path, monkeypatch):
-    monkeypatch.setattr(synthetic, "reach_prop", lambda eye, rays: np.full(len(rays), np.inf))
+    monkeypatch.setattr(synthetic, "intersect_prop", lambda eye, rays: np.full(len(rays), np.inf))
     lowering = np.eye(4)
     lowering[2, 3] = -0.45
     cameras = [camera.moved(lowering) for camera in synthetic.ring(20, synthetic.LENS.resized(160, 120))]

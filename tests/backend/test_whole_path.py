@@ -60,8 +60,12 @@ def test_the_texture_shows_what_a_held_out_photo_does(job, photos):
     prop = trimesh.load_mesh(job.out / "prop.glb")
     assert 0.95 * 3000 <= len(prop.faces) <= 3000
     assert prop.visual.material.metallicFactor == 0
-    hits = RayCaster(transform(GLTF_FROM_WORLD.T, prop.vertices), prop.faces).look(cameras_in(job.out)["09.jpg"])
-    shown = trimesh.visual.uv_to_color(hits.blend(prop.visual.uv), prop.visual.material.baseColorTexture)[:, :3] / 255
+    hits = RayCaster(transform(GLTF_FROM_WORLD.T, prop.vertices), prop.faces).cast_from_camera(
+        cameras_in(job.out)["09.jpg"]
+    )
+    shown = (
+        trimesh.visual.uv_to_color(hits.interpolate(prop.visual.uv), prop.visual.material.baseColorTexture)[:, :3] / 255
+    )
     wanted, covered = synthetic.trace(photos.cameras["09.jpg"])
     silhouette_iou = (hits.hit & covered.ravel()).sum() / (hits.hit | covered.ravel()).sum()
     assert silhouette_iou > 0.95

@@ -17,7 +17,7 @@ import plenoprop
 import synthetic
 from plenoprop.pictures import on_white, psnr
 from programs import TINY
-from servers import Served
+from servers import RunningServer
 
 
 def test_running_again_replaces_all_but_what_the_artist_touched(module, tiny_job, tmp_path):
@@ -120,7 +120,7 @@ def test_every_field_and_button_has_a_tooltip(module, tmp_path):
 
 
 def test_a_pasted_line_sends_jobs_to_a_server(module, photos, tmp_path):
-    with Served(tmp_path / "state") as server:
+    with RunningServer(tmp_path / "state") as server:
         (tmp_path / "line").write_text(server.line)
         assert module.script("work.py", "run_on_server", photos.folder, tmp_path) == [[400, 300]] * 36
 

@@ -88,7 +88,7 @@ def stand_in_job(goal, capture, out, settings):
             contents = {files.CAMERAS: solve_key}
             if goal == "reconstruct":
                 contents[files.PROP] = prop_of(report)
-                contents |= {f"export/prop.{kind}": kind + prop_of(report) for kind in settings.extras}
+                contents |= {f"export/prop.{kind}": kind + prop_of(report) for kind in settings.extra_formats}
             for name, text in contents.items():
                 (publication.staging / name).parent.mkdir(exist_ok=True)
                 (publication.staging / name).write_text(text)

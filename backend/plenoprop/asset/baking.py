@@ -21,8 +21,8 @@ from ..capture.screening import sharpness
 from ..geometry import Array, Camera
 from ..progress import Meter
 from ..protocol.errors import JobError
-from ..surface.fusion import FAR, framing
-from ..surface.silhouettes import cut_to
+from ..surface.fusion import FAR, crop_camera
+from ..surface.silhouettes import crop_photo
 from ..views import make_views, packed
 from .texels import Atlas, FullSurface
 
@@ -59,11 +59,11 @@ def blurred_dark_channel(picture: Array, gains: list[float], mask: Array) -> Arr
 
 
 def prepare_view(device: Device, shot: Shot, full: FullSurface, low: Array, high: Array) -> BakeView | None:
-    camera = framing(shot.camera, low, high, 1 / DEPTH_RESOLUTION)
+    camera = crop_camera(shot.camera, low, high, 1 / DEPTH_RESOLUTION)
     if not camera:
         return None
-    hits = full.caster.look(camera)
-    picture = cut_to(shot, camera)
+    hits = full.caster.cast_from_camera(camera)
+    picture = crop_photo(shot, camera)
     depths = np.full(len(hits.hit), FAR, np.float32)
     depths[hits.hit] = hits.distances
     dark_channel = blurred_dark_channel(picture, shot.gain, hits.hit.reshape(picture.shape[:2]))

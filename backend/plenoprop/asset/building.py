@@ -9,7 +9,7 @@ from plenoprop_kernels.device import Device
 
 from .. import srgb
 from ..capture.model import Shot
-from ..geometry import Array, frame_at, scale_of, spread_out, transform
+from ..geometry import Array, farthest_point_sample, frame_at, scale_of, transform
 from ..mesh.decimation import decimate
 from ..mesh.normals import vertex_normals
 from ..mesh.topology import component_labels
@@ -20,7 +20,7 @@ from ..progress import Meter
 from ..protocol.events import Topic
 from ..surface.extraction import Surface
 from .baking import bake
-from .supplied import Supplied
+from .supplied import SuppliedMesh
 from .texels import FullSurface, rasterise_atlas
 from .viewing import check_against_photos
 
@@ -39,19 +39,19 @@ class Asset(UvMesh):
 
 
 @dataclass(frozen=True)
-class Order:
+class AssetOptions:
     """What is asked of an asset."""
 
     triangles: int
     size: int  # of each map
     delight: bool = False
-    supplied: tuple[Supplied, Array] | None = None  # with `solve_from_world`, for the frame that it is in
+    supplied: tuple[SuppliedMesh, Array] | None = None  # with `solve_from_world`, for the frame that it is in
 
 
 def spread_shots(shots: list[Shot], count: int) -> list[Shot]:
     """By farthest-point sampling of their cameras' positions."""
     positions = np.array([shot.camera.position for shot in shots])
-    return [shots[index] for index in spread_out(positions, count)]
+    return [shots[index] for index in farthest_point_sample(positions, count)]
 
 
 def local_frame(surface: Surface) -> Array:
@@ -63,7 +63,7 @@ def local_frame(surface: Surface) -> Array:
     return frame_at(points.mean(0), 1 / np.ptp(points, axis=0).max()) @ surface.object_from_solve
 
 
-def low_poly_mesh(vertices: Array, faces: Array, order: Order, meter: Meter) -> UvMesh:
+def low_poly_mesh(vertices: Array, faces: Array, order: AssetOptions, meter: Meter) -> UvMesh:
     meter.part(0, 0.4, "decimating")
     if len(faces) < 0.98 * order.triangles:
         text = f"The full surface has only {len(faces):,} triangles, which is under the budget. All are kept."
@@ -82,7 +82,7 @@ def remove_shading(colours: Array, ambient_occlusion: Array) -> Array:
 
 
 def build_asset(
-    device: Device, surface: Surface, shots: list[Shot], order: Order, meter: Meter
+    device: Device, surface: Surface, shots: list[Shot], order: AssetOptions, meter: Meter
 ) -> tuple[Asset, dict[str, Any]]:
     """The asset, and figures about it for the report."""
     local_from_solve = local_frame(surface)

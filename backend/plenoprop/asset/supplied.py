@@ -52,13 +52,13 @@ def uvs_are_usable(uvs: Array, faces: Array) -> bool:
 
 
 @dataclass
-class Supplied:
+class SuppliedMesh:
     path: Path
     digest: str
     mesh: UvMesh
 
     @classmethod
-    def read(cls, path: Path) -> "Supplied":
+    def read(cls, path: Path) -> "SuppliedMesh":
         parts: list[Any] = [part for part in read_meshes(path) if isinstance(part, trimesh.Trimesh) and len(part.faces)]
         if not parts or not all(has_uvs(part) for part in parts):
             raise Refusal(f"{path} has no UVs. Unwrap it, and export it again with them.")

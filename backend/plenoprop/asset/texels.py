@@ -62,7 +62,7 @@ class FullSurface:
             distances = np.abs(offset + sign * hits.distances)
             same_facing = np.einsum("nd,nd->n", self.normals[hits.corners[:, 0]], normals[indices]) > 0
             better = same_facing & (distances < nearest[indices])
-            values[indices[better]] = hits.blend(per_vertex)[better]
+            values[indices[better]] = hits.interpolate(per_vertex)[better]
             nearest[indices[better]] = distances[better]
             pending = np.flatnonzero(nearest > offset)
         return values, nearest < CAGE
@@ -100,7 +100,7 @@ def rasterise_atlas(mesh: UvMesh, full: FullSurface, size: int) -> Atlas:
     def rasterise_rows(top: int) -> tuple[Array, ...]:
         u, v = np.meshgrid(texel_centres, 1 - texel_centres[top : top + rows_per_batch])
         hits = uv_caster.cast(np.stack([u.ravel(), v.ravel(), np.ones_like(u.ravel())], 1), np.array([0, 0, -1]))
-        points, interpolated_normals, tangents = np.split(hits.blend(mesh_attributes), [3, 6], 1)
+        points, interpolated_normals, tangents = np.split(hits.interpolate(mesh_attributes), [3, 6], 1)
         normals = unit(interpolated_normals)
         values, found = full.sample_along_normals(points, normals, surface_attributes)
         values[~found] = np.column_stack([points[~found], normals[~found], np.ones((~found).sum())])

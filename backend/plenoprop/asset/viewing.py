@@ -12,8 +12,8 @@ from ..mesh.ray_casting import RayCaster
 from ..mesh.uv_mesh import UvMesh
 from ..pictures import psnr
 from ..protocol.errors import JobError
-from ..surface.fusion import framing
-from ..surface.silhouettes import cut_to
+from ..surface.fusion import crop_camera
+from ..surface.silhouettes import crop_photo
 
 CHECK_RESOLUTION = 200  # pixels across the prop
 MIN_DEVIATION = 0.03  # photos whose colours have a smaller median absolute deviation have no pattern to compare
@@ -49,14 +49,14 @@ class Viewer:
         self.centre = mesh.vertices.mean(0)
         self.caster = RayCaster(mesh.vertices - self.centre, mesh.faces)  # a data set may sit far from its origin
 
-    def look(self, camera: Camera) -> MeshRender:
-        hits = self.caster.look(camera.moved(frame_at(self.centre)))
+    def render(self, camera: Camera) -> MeshRender:
+        hits = self.caster.cast_from_camera(camera.moved(frame_at(self.centre)))
         shape = (camera.lens.height, camera.lens.width)
         covered = hits.hit.reshape(shape)
         texels = np.zeros((*shape, 2), np.float32)
-        texels[covered] = (hits.blend(self.mesh.uvs) * [1, -1] + [0, 1]) * len(self.texture) - 0.5
+        texels[covered] = (hits.interpolate(self.mesh.uvs) * [1, -1] + [0, 1]) * len(self.texture) - 0.5
         textured = cv2.remap(self.texture, texels[..., 0], texels[..., 1], cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-        return MeshRender(covered, textured[covered] / 255, clay(hits.blend(self.mesh.normals), camera))
+        return MeshRender(covered, textured[covered] / 255, clay(hits.interpolate(self.mesh.normals), camera))
 
 
 def describe_mismatch(rendered: Array, observed: Array) -> str | None:
@@ -80,12 +80,12 @@ def check_against_photos(mesh: UvMesh, texture: Array, shots: list[Shot]) -> flo
     low, high = mesh.vertices.min(0), mesh.vertices.max(0)
 
     def colour_pairs(shot: Shot) -> Array:
-        camera = framing(shot.camera, low, high, float((high - low).max()) / CHECK_RESOLUTION)
+        camera = crop_camera(shot.camera, low, high, float((high - low).max()) / CHECK_RESOLUTION)
         if not camera:
             return np.zeros((0, 6))
-        render = viewer.look(camera)
+        render = viewer.render(camera)
         exposed = (render.textured * shot.gain).clip(0, 1)
-        return np.hstack([exposed, cut_to(shot, camera)[render.covered, :3] / 255])
+        return np.hstack([exposed, crop_photo(shot, camera)[render.covered, :3] / 255])
 
     rendered, observed = np.hsplit(np.concatenate(list(in_threads(colour_pairs, shots))), 2)
     if mismatch := describe_mismatch(rendered, observed):

@@ -135,7 +135,7 @@ def run_with_retries(task: Task, variables: dict[str, str]) -> dict[str, Any]:
             if time.monotonic() > deadline:
                 raise
             time.sleep(1)
-        except isolation.Lost:
+        except isolation.ChildDied:
             workers_lost += 1
             if workers_lost == ATTEMPTS:
                 raise

@@ -96,7 +96,7 @@ def _ends_in_zeros(path: Path) -> bool:
     return data.endswith(bytes(1024)) and not data.rstrip(b"\0").endswith(b"\xff\xd9")
 
 
-def upright(path: Path, longest: int = MOST_PIXELS) -> Image.Image:
+def open_upright(path: Path, longest: int = MOST_PIXELS) -> Image.Image:
     """Turned upright, in the file's colour space and bit depth. It may be shrunk, though not below `longest`."""
     if path.suffix.lower() in RAW_SUFFIXES:
         return develop(path, longest)
@@ -140,7 +140,7 @@ def coverage(mask: Image.Image) -> Array:
 
 def _decode_mask(path: Path, size: tuple[int, int]) -> Image.Image:
     try:
-        mask = upright(path, max(size))
+        mask = open_upright(path, max(size))
     except DECODING_ERRORS as error:
         raise Refusal(f"The mask {path} cannot be read ({error}). Save it again.") from error
     if abs(math.log(mask.width / mask.height * size[1] / size[0])) > MASK_ASPECT_TOLERANCE:
@@ -149,7 +149,7 @@ def _decode_mask(path: Path, size: tuple[int, int]) -> Image.Image:
 
 
 def _decode_source(photo: Photo, longest: int) -> Image.Image:
-    source = _to_8_bit(upright(photo.path, longest))
+    source = _to_8_bit(open_upright(photo.path, longest))
     image = _to_srgb(source)
     if photo.alpha:
         image.putalpha(source.convert("RGBA").getchannel("A"))
@@ -168,7 +168,7 @@ def decode(photo: Photo, longest: int | None = None) -> Array:
     preview = photo.preview if max(size) <= PREVIEW_PIXELS else None
     try:
         if preview and preview.exists():
-            image = upright(preview, PREVIEW_PIXELS)
+            image = open_upright(preview, PREVIEW_PIXELS)
         else:
             image = _decode_source(photo, PREVIEW_PIXELS if preview else max(size))
     except DECODING_ERRORS as error:

@@ -115,7 +115,7 @@ def _read_colmap(path: Path, root: Path, models: list[Path], confined: bool) -> 
             stored_camera = stored.cameras[stored_name]
             solve.cameras[name] = upright_camera(stored_camera, photo, folder)
             solve.track_ids[name] = stored.track_ids[stored_name]
-            solve.keypoints[name] = stored_camera.repictured(stored.keypoints[stored_name], solve.cameras[name])
+            solve.keypoints[name] = stored_camera.transfer_pixels(stored.keypoints[stored_name], solve.cameras[name])
     for file in set(visible_files(root)).difference(paths):
         if file.suffix.lower() in SUFFIXES:
             capture.left_out[file.relative_to(path).as_posix()] = "the COLMAP model has no pose for it"

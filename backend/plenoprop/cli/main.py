@@ -8,9 +8,9 @@ from pathlib import Path
 
 from .. import api
 from ..jobfolder.result import names_of
-from ..protocol.errors import JobError, Refusal, explained
+from ..protocol.errors import JobError, Refusal, error_message
 from ..protocol.events import Done, Ending, Listener, Refused
-from ..protocol.notation import joined
+from ..protocol.notation import attach_negative_values
 from ..protocol.settings import CutoutSettings, EvaluateSettings, MeshSettings, RenderSettings, Settings
 from . import hosting
 
@@ -143,11 +143,11 @@ def cutout(arguments: argparse.Namespace) -> None:
 
 
 def main(argv: list[str] | None = None) -> int:
-    arguments = make_parser().parse_args(joined(sys.argv[1:] if argv is None else argv))
+    arguments = make_parser().parse_args(attach_negative_values(sys.argv[1:] if argv is None else argv))
     try:
         return arguments.handler(arguments) or 0
     except (Refusal, JobError, OSError) as error:
-        print(f"plenoprop: {explained(error)}", file=sys.stderr)
+        print(f"plenoprop: {error_message(error)}", file=sys.stderr)
         return 2 if isinstance(error, Refusal) else 1
     except KeyboardInterrupt:
         print("plenoprop: cancelled. The same command resumes after the last finished stage.", file=sys.stderr)

@@ -8,9 +8,9 @@ import numpy as np
 
 from ..capture.model import unique_labels
 from ..capture.photos import SUFFIXES, Photo, decode
-from ..cutout.inputs import by_number, listing, read_map, read_masks, read_photo
+from ..cutout.inputs import list_inputs, numbered_frames, read_map, read_masks, read_photo
 from ..cutout.sheets import make_cutouts
-from ..cutout.writing import KINDS, companions, write_sheets
+from ..cutout.writing import MESH_SUFFIXES, companions, write_sheets
 from ..geometry import GLTF_FROM_WORLD, OPENGL_FROM_OPENCV, Array, transform
 from ..jobfolder.folder import JobFolder, find_result
 from ..progress import Meter
@@ -64,7 +64,7 @@ def choose_lift(settings: CutoutSettings, sequence: bool, listener: Listener) ->
         return lift_by_field(path, settings, listener)
     if path.is_dir() and not sequence:
         raise Refusal(f"{path} is a folder, and no job's. Give one vertex map for one image.")
-    frames = by_number(path, listing(path)) if path.is_dir() else None
+    frames = numbered_frames(path, list_inputs(path)) if path.is_dir() else None
 
     def lift(photo: Photo, number: int | None) -> tuple[Array, Array]:
         points = read_map(frame_of(frames, number, "vertex map") if frames else path, photo, settings)
@@ -76,8 +76,8 @@ def choose_lift(settings: CutoutSettings, sequence: bool, listener: Listener) ->
 
 def files_read(path: Path) -> list[Path]:
     """A file; or a folder's pictures and maps, with those of each frame's own folder. Others may go beside them."""
-    entries = listing(path) if path.is_dir() else [path]
-    return [file for entry in entries for file in (listing(entry) if entry.is_dir() else [entry]) if file.is_file()]
+    entries = list_inputs(path) if path.is_dir() else [path]
+    return [file for entry in entries for file in (list_inputs(entry) if entry.is_dir() else [entry]) if file.is_file()]
 
 
 def cut_out(image: Path, target: Path, settings: CutoutSettings, listener: Listener) -> list[Path]:
@@ -85,13 +85,13 @@ def cut_out(image: Path, target: Path, settings: CutoutSettings, listener: Liste
     meter = Meter(listener, "cutout")
     masks = Path(settings.masks).expanduser()
     sequence = image.is_dir()
-    if target.suffix.lower() not in KINDS:
-        raise Refusal(f"{target} must end in {' or '.join(KINDS)}.")
+    if target.suffix.lower() not in MESH_SUFFIXES:
+        raise Refusal(f"{target} must end in {' or '.join(MESH_SUFFIXES)}.")
     if not settings.masks:
         raise Refusal("No masks were given. Give a label image, or a folder with a mask for each thing.")
-    pictures = [file for file in listing(image) if file.suffix.lower() in SUFFIXES] if sequence else []
-    frames: dict[int | None, Path] = dict(by_number(image, pictures).items()) if sequence else {None: image}
-    numbered = by_number(masks, listing(masks)) if sequence and masks.is_dir() else None
+    pictures = [file for file in list_inputs(image) if file.suffix.lower() in SUFFIXES] if sequence else []
+    frames: dict[int | None, Path] = dict(numbered_frames(image, pictures).items()) if sequence else {None: image}
+    numbered = numbered_frames(masks, list_inputs(masks)) if sequence and masks.is_dir() else None
     lift = choose_lift(settings, sequence, listener)
     written = []
     given = [image, *(Path(path).expanduser() for path in settings.paths.values())]

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..capture.photos import DECODING_ERRORS, SUFFIXES, Photo, coverage, upright
+from ..capture.photos import DECODING_ERRORS, SUFFIXES, Photo, coverage, open_upright
 from ..capture.scan import try_inspect
 from ..geometry import Array
 from ..protocol.errors import Refusal
@@ -43,7 +43,7 @@ def read_levels(path: Path) -> Array:
         if path.suffix.lower() == ".npy":
             return np.asarray(np.load(path, "r"))
         if path.suffix.lower() not in MATRIX_SUFFIXES:
-            return np.asarray(upright(path))
+            return np.asarray(open_upright(path))
         return read_largest_matrix(path)
     except (*DECODING_ERRORS, cv2.error, SystemError) as error:
         raise Refusal(
@@ -85,7 +85,7 @@ def read_labels(path: Path, photo: Photo) -> Array:
     return levels
 
 
-def listing(folder: Path) -> list[Path]:
+def list_inputs(folder: Path) -> list[Path]:
     wanted = (*SUFFIXES, *MATRIX_SUFFIXES, ".npy")
     return sorted(path for path in folder.glob("[!.]*") if path.is_dir() or path.suffix.lower() in wanted)
 
@@ -96,7 +96,7 @@ def read_masks(path: Path, photo: Photo) -> tuple[Array | dict[str, Array], dict
         return read_labels(path, photo), {}
     masks: dict[str, Array] = {}
     skipped = {}
-    for file in filter(Path.is_file, listing(path)):
+    for file in filter(Path.is_file, list_inputs(path)):
         name = file.name if file.stem in masks else file.stem
         try:
             levels = read_levels(file)
@@ -108,7 +108,7 @@ def read_masks(path: Path, photo: Photo) -> tuple[Array | dict[str, Array], dict
         elif file.suffix.lower() == ".npy":
             masks[name] = np.atleast_3d(levels)[..., 0] > 0
         else:
-            masks[name] = coverage(upright(file)) > 127
+            masks[name] = coverage(open_upright(file)) > 127
     if not masks:
         reasons = " ".join(f"{name}: {reason}." for name, reason in skipped.items())
         raise Refusal(f"{path} holds no usable mask. {reasons}")
@@ -150,7 +150,7 @@ def read_map(path: Path, photo: Photo, settings: CutoutSettings) -> Array:
     return unproject(values, lens)
 
 
-def by_number(folder: Path, paths: list[Path]) -> dict[int, Path]:
+def numbered_frames(folder: Path, paths: list[Path]) -> dict[int, Path]:
     """A frame's number is the last in its name."""
     frames: dict[int, Path] = {}
     for path in paths:

@@ -11,7 +11,7 @@ from ..geometry import Array, transform
 from ..jobfolder.outputs import Outputs
 from .sheets import Sheet
 
-KINDS = (".glb", ".obj")
+MESH_SUFFIXES = (".glb", ".obj")
 JPEG_OPTIONS = {"quality": 95, "subsampling": 0}
 
 

@@ -66,7 +66,7 @@ def write_colmap(folder: Path, capture: Capture, solve: Solve, world_from_solve:
             stored_camera = stored_camera.turned_clockwise()
         model.cameras[name] = stored_camera.moved(world_from_solve)
         model.track_ids[name] = solve.track_ids[photo.name]
-        model.keypoints[name] = upright_camera.repictured(solve.keypoints[photo.name], stored_camera)
+        model.keypoints[name] = upright_camera.transfer_pixels(solve.keypoints[photo.name], stored_camera)
     folder.mkdir(parents=True)
     isolation.call("plenoprop.capture.colmap:write_model", model, folder, listener=lambda event: None)
     return root

@@ -40,9 +40,9 @@ def write_asset(folder: Path, asset: Asset, settings: Settings, world_from_solve
     extras = folder / files.EXTRAS
     extras.mkdir(exist_ok=True)
     directx = settings.normals == "directx"
-    if settings.extras & {"obj", "png"} or directx:
+    if settings.extra_formats & {"obj", "png"} or directx:
         formats.write_maps(extras, asset, directx)
-    extensions = settings.extras.intersection(MESH_FORMATS)
+    extensions = settings.extra_formats.intersection(MESH_FORMATS)
     for extension in extensions:
         for name, level in zip([formats.NAME, *names[1:]], levels, strict=True):
             formats.write_mesh(extras / f"{name}.{extension}", level, asset)

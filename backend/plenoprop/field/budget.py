@@ -39,7 +39,7 @@ class Budget:
         return cls(total, total - device.reserved_bytes)
 
     @classmethod
-    def beside_field(cls, device: Device, gigabytes: float) -> "Budget":
+    def after_training(cls, device: Device, gigabytes: float) -> "Budget":
         """For a stage after training, which is not refused: it needs less, and the work so far would be wasted."""
         total = _total_bytes(device, gigabytes)
         return cls(total, max(total - device.reserved_bytes, MIN_SPARE_BYTES))

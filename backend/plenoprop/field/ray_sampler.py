@@ -35,7 +35,7 @@ def list_sparse_depths(solve: Solve, names: list[str], cameras: list[Camera], fi
         points = solve.points[track_ids[track_lengths[track_ids] >= MIN_TRACK_LENGTH]]
         pixels, depths = camera.project(points)
         distances = np.linalg.norm(points - camera.position, axis=1) * scale_of(field_from_solve)
-        inside = camera.holds(pixels, depths) & camera.holds(pixels + 0.5, depths)
+        inside = camera.in_frustum(pixels, depths) & camera.in_frustum(pixels + 0.5, depths)
         observations.append(np.column_stack([np.full(len(points), number), pixels, distances])[inside])
     return np.concatenate(observations).astype(np.float32)
 

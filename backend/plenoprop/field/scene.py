@@ -14,7 +14,7 @@ from plenoprop_kernels.tables import APART, Space
 
 from ..capture.model import Solve
 from ..geometry import Array, Camera, frame_at, transform, unit
-from ..poses.aim import aimed_points, meeting_point
+from ..poses.aim import aimed_points, convergence_point
 from ..protocol.errors import Refusal
 
 BOX_HALF_SIDE = 1.2  # of a bounded scene, in the field's units
@@ -70,7 +70,7 @@ def make_scene(kind: str, cameras: list[Camera], solve: Solve, field_from_solve:
 
 def visible_depths(camera: Camera, points: Array) -> Array:
     pixels, depths = camera.project(points)
-    return depths[camera.holds(pixels, depths)]
+    return depths[camera.in_frustum(pixels, depths)]
 
 
 def nearest_depth(cameras: list[Camera], solve: Solve) -> float:
@@ -80,7 +80,7 @@ def nearest_depth(cameras: list[Camera], solve: Solve) -> float:
     depths = np.concatenate([visible_depths(camera, solve.points) for camera in cameras])
     if len(depths):
         return float(np.quantile(depths, 0.003))
-    centre = meeting_point(cameras, aimed_points(cameras, solve.points))
+    centre = convergence_point(cameras, aimed_points(cameras, solve.points))
     return 0.4 * min(float(np.linalg.norm(centre - camera.position)) for camera in cameras)
 
 

@@ -107,7 +107,7 @@ class Trainer:
         self.rays = device.zeros(max_rays, Ray.COLUMNS)
         self.importance = torch.ones_like(self.training_set.sampler.error_map)
         self.log_gains = torch.zeros_like(self.training_set.sampler.gains)
-        self.at = TrainingState()
+        self.state = TrainingState()
         self.curve: list[list[float]] = []  # seconds, and a batch's PSNR
 
     def state_tensors(self) -> dict[str, torch.Tensor]:
@@ -125,7 +125,7 @@ class Trainer:
         """RMSProp's moments are left out: they are learnt again in a few steps."""
         arrays = {name: tensor.cpu().numpy() for name, tensor in self.state_tensors().items()}
         arrays |= {
-            "position": np.array(astuple(self.at)),
+            "position": np.array(astuple(self.state)),
             "longest": np.array(self.longest),
             "curve": np.array(self.curve),
         }
@@ -140,7 +140,7 @@ class Trainer:
         for name, tensor in self.state_tensors().items():
             tensor.copy_(torch.from_numpy(arrays[name]))
         phase, fraction, steps, seconds, tv_row = arrays["position"].tolist()
-        self.at = TrainingState(int(phase), fraction, int(steps), seconds, int(tv_row))
+        self.state = TrainingState(int(phase), fraction, int(steps), seconds, int(tv_row))
         self.curve = arrays["curve"].tolist()
         return True
 
@@ -148,7 +148,7 @@ class Trainer:
         return float(max(2 / phase.resolution, self.training_set.scene.pixel_footprint))
 
     def update_importance(self) -> None:
-        if self.training_set.scene.kind == "360" and self.at.phase >= WARM_UP_PHASES:
+        if self.training_set.scene.kind == "360" and self.state.phase >= WARM_UP_PHASES:
             shows_prop = torch.from_numpy(prop_tiles(self.field, self.training_set.cameras))
             self.importance[:] = torch.where(shows_prop, 1, SURROUNDINGS_IMPORTANCE)
 
@@ -172,7 +172,7 @@ class Trainer:
     def stepper(self, phase: Phase) -> Callable[[], None]:
         """The training step of a phase, with all that it needs bound to the device once."""
         device = self.device
-        state = self.at
+        state = self.state
         sampler = self.training_set.sampler
         batch_size = phase.rays
         rays = self.rays[:batch_size]
@@ -216,7 +216,7 @@ class Trainer:
 
     def advance(self, phase: Phase, step_seconds: float, deadline: float) -> None:
         """Count a step towards its phase: by number, or under a time limit by its share of the time that was left."""
-        state = self.at
+        state = self.state
         before = state.fraction
         if self.time_limit:
             seconds_left = max(deadline - state.seconds + step_seconds, 1e-9)
@@ -255,7 +255,7 @@ class Trainer:
 
         `control_flags` may come to hold `previews`, or `enough`, which stops it once the field is fine enough to mesh.
         """
-        state = self.at
+        state = self.state
         costs = np.cumsum([0, *(phase.cost for phase in self.phases)])
         boundaries = costs / costs[-1]  # between the phases, as shares of the whole
         began = time.monotonic() - state.seconds
@@ -303,7 +303,7 @@ class Trainer:
 
     def facts(self) -> dict[str, Any]:
         """For the report, once training has ended."""
-        state = self.at
+        state = self.state
         voxel_size = float(self.field.grid.voxel)
         too_coarse = state.phase > 1 and voxel_size > 1.001 * self.target_voxel_size(self.phases[state.phase - 1])
         memory_limit = self.budget.as_limit() if self.photos_shrunk or too_coarse else {}

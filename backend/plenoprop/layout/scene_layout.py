@@ -7,7 +7,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from ..geometry import Array, Camera, frame_at, transform, unit
-from ..poses.aim import aimed_points, half_view, meeting_point
+from ..poses.aim import aimed_points, convergence_point, half_fov_tangents
 from .supports import Support, find_supports
 
 # Lengths are in radii of what the cameras frame.
@@ -83,9 +83,9 @@ def rotation_to_z(up: Array) -> Array:
 
 def frame_from_cameras(cameras: list[Camera], aimed: Array) -> Array:
     """`framed_from_solve`: centred where the optical axes meet, with the cameras' up as Z."""
-    centre = meeting_point(cameras, aimed)
+    centre = convergence_point(cameras, aimed)
     distances = np.linalg.norm(np.array([camera.position for camera in cameras]) - centre, axis=1)
-    half_angles = np.arctan([half_view(camera)[1] for camera in cameras])
+    half_angles = np.arctan([half_fov_tangents(camera)[1] for camera in cameras])
     radius = float(np.quantile(distances * np.sin(half_angles), 0.7))
     return frame_at(centre, 1 / max(radius, 1e-12), rotation_to_z(cameras_up(cameras)))
 
@@ -94,11 +94,11 @@ def framed_depth(cameras: list[Camera]) -> float:
     """How far down from the origin the Z axis stays in half of the pictures."""
     depths = np.linspace(0, 2, 101)
     on_axis = depths[:, None] * [0, 0, -1]
-    share_in_view = np.mean([camera.holds(*camera.project(on_axis)) for camera in cameras], 0)
+    share_in_view = np.mean([camera.in_frustum(*camera.project(on_axis)) for camera in cameras], 0)
     return float(depths[share_in_view >= share_in_view.max() / 2].max())
 
 
-def aimed_clump(layout: SceneLayout, points: Array) -> Array:
+def prop_points(layout: SceneLayout, points: Array) -> Array:
     """The points in the connected components that the cameras look at, clear of the floor and walls."""
 
     def cells_of(cloud: Array) -> tuple[Array, ...]:
@@ -118,7 +118,7 @@ def aimed_clump(layout: SceneLayout, points: Array) -> Array:
 
 def fit_bounding_sphere(layout: SceneLayout, points: Array) -> SceneLayout:
     """Shrink the unit sphere round the prop, so that the voxels go to it."""
-    prop = aimed_clump(layout, points)
+    prop = prop_points(layout, points)
     if len(prop) < FEWEST_PROP_POINTS:
         return layout
     if layout.floor:  # plain parts have no points, but the prop reaches the floor, and about as far above the aim

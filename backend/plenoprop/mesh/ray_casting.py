@@ -20,7 +20,7 @@ class Hits(NamedTuple):
     barycentrics: Array
     distances: Array
 
-    def blend(self, per_vertex: Array) -> Array:
+    def interpolate(self, per_vertex: Array) -> Array:
         """Vertex attributes, interpolated at each hit."""
         at_corners = per_vertex.astype(np.float32, copy=False).take(self.corners, 0)
         return np.einsum("nc,ncd->nd", self.barycentrics, at_corners)
@@ -45,7 +45,7 @@ class RayCaster:
         """How far each ray gets."""
         return self.scene.run(origins, directions, query="DISTANCE")
 
-    def look(self, camera: Camera) -> Hits:
+    def cast_from_camera(self, camera: Camera) -> Hits:
         """One ray for each pixel, in row-major order."""
         rays = np.empty((camera.lens.width * camera.lens.height, Ray.COLUMNS), np.float32)
         open_device("cpu").each(picture_ray, len(rays), torch.from_numpy(camera_row(camera)), 0, torch.from_numpy(rays))

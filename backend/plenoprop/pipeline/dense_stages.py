@@ -9,8 +9,8 @@ import numpy as np
 
 from plenoprop_kernels.device import Device
 
-from ..asset.building import Asset, Order, build_asset
-from ..asset.supplied import Supplied
+from ..asset.building import Asset, AssetOptions, build_asset
+from ..asset.supplied import SuppliedMesh
 from ..capture.model import Shot
 from ..field.checkpoint import pack_field, unpack_field
 from ..field.model import Field
@@ -39,8 +39,8 @@ SCORED_PIXELS = 1024
 USUAL_TEXTURES = {"draft": "1k", "standard": "2k", "high": "4k"}
 
 
-def read_retopology(settings: Settings) -> Supplied | None:
-    return Supplied.read(Path(settings.retopology)) if settings.retopology else None
+def read_retopology(settings: Settings) -> SuppliedMesh | None:
+    return SuppliedMesh.read(Path(settings.retopology)) if settings.retopology else None
 
 
 def as_json(matrix: Array | None) -> list[list[float]] | None:
@@ -73,7 +73,7 @@ def train(
         "compiling_seconds": round(time.monotonic() - loaded, 2),
     }
     if checkpoint and trainer.resume(checkpoint.arrays):
-        meter.note(f"Resuming training from step {trainer.at.steps:,}.")
+        meter.note(f"Resuming training from step {trainer.state.steps:,}.")
     del checkpoint
     facts |= trainer.train(meter, lambda arrays: cache.store(CHECKPOINT, inputs, arrays, {}), job.control_flags)
     return trainer.field, facts
@@ -120,14 +120,14 @@ def make_surface(job: Job, posed: Posed, field: Field, region: Array | None) -> 
 
 
 def make_asset(
-    job: Job, posed: Posed, field: Field, surface: Surface, retopology: Supplied | None, user_frames: UserFrames
+    job: Job, posed: Posed, field: Field, surface: Surface, retopology: SuppliedMesh | None, user_frames: UserFrames
 ) -> Asset:
     settings = job.settings
     size = TEXTURES[USUAL_TEXTURES[settings.quality] if settings.texture == "auto" else settings.texture]
     placed = (retopology, user_frames.solve_from(f"retopology {retopology.digest}")) if retopology else None
 
     def compute(meter: Meter) -> Record:
-        order = Order(settings.triangles, size, settings.delight, placed)
+        order = AssetOptions(settings.triangles, size, settings.delight, placed)
         asset, facts = build_asset(field.device, surface, shots_of(posed, field), order, meter)
         return pack_dataclass(asset), {"triangles": len(asset.faces), "texture_size": size, **facts}
 

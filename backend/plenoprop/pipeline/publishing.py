@@ -51,10 +51,10 @@ def write_sparse_files(
     solve = posed.solve
     write_cameras(staging / files.CAMERAS, publication.home, posed.capture, solve, held_out, world_from_solve)
     write_cloud(staging / files.POINTS, transform(world_from_solve, solve.points), solve.colours)
-    if "colmap" in job.settings.extras:
+    if "colmap" in job.settings.extra_formats:
         root = write_colmap(staging / files.EXTRAS / "colmap", posed.capture, solve, world_from_solve)
         job.findings["colmap_image_path"] = places.portable(root, publication.home)
-    if "undistorted" in job.settings.extras:
+    if "undistorted" in job.settings.extra_formats:
         write_undistorted(staging / files.EXTRAS / "undistorted", posed.capture, solve)
 
 

@@ -7,7 +7,7 @@ again. It is remembered as the positions of some cameras, which still holds afte
 import numpy as np
 
 from ..capture.model import unique_labels
-from ..geometry import Array, fit_similarity, spread_out, transform
+from ..geometry import Array, farthest_point_sample, fit_similarity, transform
 from ..jobfolder import files
 from ..jobfolder.folder import JobFolder
 from ..jobfolder.storage import read_json
@@ -58,7 +58,9 @@ class UserFrames:
             published = published_frame(self.folder, self.posed)
             moved = transform(self.first_guess if published is None else published, np.array(list(positions.values())))
             labels = list(positions)
-            stored = {labels[number]: moved[number].tolist() for number in spread_out(moved, REMEMBERED_CAMERAS)}
+            stored = {
+                labels[number]: moved[number].tolist() for number in farthest_point_sample(moved, REMEMBERED_CAMERAS)
+            }
             self.folder.note(frames=remembered | {text: stored})
             frame = fitted_frame(positions, stored)  # by the same sums as the next time, so that the stages' keys agree
         return np.linalg.inv(self.first_guess if frame is None else frame)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..geometry import Array, box_frame, frame_at, scale_of, transform
-from ..layout.scene_layout import SceneLayout, aimed_clump, rotation_to_z
+from ..layout.scene_layout import SceneLayout, prop_points, rotation_to_z
 from ..protocol.notation import read_floor, read_measure, read_region
 from .job import Job
 from .measuring import find_photo, length_in_photo
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def sparse_bounds(points: Array, layout: SceneLayout) -> Array:
     """Two corners of the prop's box, as the sparse points tell it before there is a surface."""
-    clump = aimed_clump(layout, transform(layout.object_from_solve, points))
+    clump = prop_points(layout, transform(layout.object_from_solve, points))
     corners = np.quantile(clump, [0.002, 0.998], axis=0) if len(clump) > 20 else np.array([[-0.6] * 3, [0.6] * 3])
     if layout.floor:
         corners[0, 2] = layout.floor.point[2]

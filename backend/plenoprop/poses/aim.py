@@ -8,7 +8,7 @@ AIM_CONE = 0.25  # the middle of a picture, as a share of its shorter side
 FEWEST_CENTRAL_POINTS = 5
 
 
-def half_view(camera: Camera) -> tuple[float, float]:
+def half_fov_tangents(camera: Camera) -> tuple[float, float]:
     """The tangents of half the narrower and half the wider field of view."""
     across = camera.lens.width / camera.lens.fx / 2
     down = camera.lens.height / camera.lens.fy / 2
@@ -21,14 +21,14 @@ def aimed_points(cameras: list[Camera], points: Array) -> Array:
     aimed = []
     for camera in cameras:
         x, y, depth = ((points - camera.position) @ camera.pose[:3, :3]).T
-        central = np.flatnonzero(np.hypot(x, y) < AIM_CONE * half_view(camera)[0] * depth)
+        central = np.flatnonzero(np.hypot(x, y) < AIM_CONE * half_fov_tangents(camera)[0] * depth)
         if len(central) >= FEWEST_CENTRAL_POINTS:
             nearest_first = central[np.argsort(depth[central])]
             aimed.append(points[nearest_first[len(central) // 6]])
     return np.array(aimed).reshape(-1, 3)
 
 
-def meeting_point(cameras: list[Camera], aimed: Array) -> Array:
+def convergence_point(cameras: list[Camera], aimed: Array) -> Array:
     """Where the optical axes come nearest, by iteratively reweighted least squares.
 
     Parallel axes leave that open, and then a weak prior decides: what the cameras look at.

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..capture.model import Solve
 from ..geometry import Array, Camera
-from .aim import aimed_points, meeting_point
+from .aim import aimed_points, convergence_point
 
 OUTLIER_SHARE = 0.05  # of a photo's points, those with the most leverage, that may be false
 # A camera is dropped if its uncertainty is over both of these.
@@ -55,7 +55,7 @@ def without_uncertain_cameras(solve: Solve) -> Solve:
     cameras = list(solve.cameras.values())
     if not cameras:
         return solve
-    prop = meeting_point(cameras, aimed_points(cameras, solve.points))
+    prop = convergence_point(cameras, aimed_points(cameras, solve.points))
     uncertainties = {
         name: pose_uncertainty(camera, solve.points[solve.track_ids[name]], prop)
         for name, camera in solve.cameras.items()

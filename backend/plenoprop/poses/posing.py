@@ -73,7 +73,7 @@ def for_photos(solve: Solve, photos: list[Photo]) -> Solve:
         camera = camera.resized(*photo.size)
         result.cameras[photo.name] = camera
         result.track_ids[photo.name] = solve.track_ids[key]
-        result.keypoints[photo.name] = solved.repictured(solve.keypoints[key], camera)
+        result.keypoints[photo.name] = solved.transfer_pixels(solve.keypoints[key], camera)
     return result
 
 

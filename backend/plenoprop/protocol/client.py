@@ -18,10 +18,10 @@ import zmq
 
 from . import messages
 from .coroutines import JobCoroutine, Reply, Request, submit_and_follow
-from .errors import JobError, Refusal, explained
+from .errors import JobError, Refusal, error_message
 from .events import Cancelled, Ending, Event, Failed, Note, Refused
 from .messages import Ticket
-from .settings import Checked, Settings
+from .settings import BaseSettings, Settings
 from .transfer import remote_job
 
 RESEND_SECONDS = 2.0
@@ -75,7 +75,7 @@ class Client:
             raise Refusal(f"The address or the keys for {ticket.address} are damaged. Pair with it again.") from error
 
     def submit(
-        self, source: Path, target: Path, settings: Checked, goal: str = "reconstruct", previews: bool = False
+        self, source: Path, target: Path, settings: BaseSettings, goal: str = "reconstruct", previews: bool = False
     ) -> str:
         """Returns the job's id. Paths are made absolute, since the server has a working folder of its own."""
         absolute_paths = {name: str(Path(path).expanduser().absolute()) for name, path in settings.paths.items()}
@@ -128,7 +128,7 @@ class Client:
         except Refusal as refusal:
             return self.end(job, Refused(str(refusal)))
         except (JobError, OSError) as error:
-            return self.end(job, Failed(explained(error)))
+            return self.end(job, Failed(error_message(error)))
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             return self.end(job, Failed(f"The server's answer makes no sense ({error!r}). Check its version."))
         state.request = None

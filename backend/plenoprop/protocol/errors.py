@@ -11,7 +11,7 @@ class JobError(Exception):
     """A job could not finish, for a reason that its message explains. The exit status is 1."""
 
 
-def explained(error: Exception) -> str:
+def error_message(error: Exception) -> str:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return "The disk is full. Make room on it, and run the job again to resume it."
     return str(error)

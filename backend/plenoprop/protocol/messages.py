@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from .errors import Refusal
 from .events import EVENT_TYPES, Event
-from .settings import Checked, CutoutSettings, RenderSettings, Settings
+from .settings import BaseSettings, CutoutSettings, RenderSettings, Settings
 
 Value = TypeVar("Value")
 Message = dict[str, Any]
@@ -25,7 +25,7 @@ MAX_MESSAGE_BYTES = PIECE_BYTES + MAX_HEADER_BYTES
 MAX_FILE_BYTES = 32 << 30
 MAX_LISTING_BYTES = 1 << 23
 MAX_FILES = 20_000
-GOALS: dict[str, type[Checked]] = {
+GOALS: dict[str, type[BaseSettings]] = {
     "reconstruct": Settings,
     "poses": Settings,
     "train": Settings,

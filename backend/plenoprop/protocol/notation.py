@@ -71,7 +71,7 @@ def read_measure(text: str) -> Measure:
     return measure
 
 
-def joined(words: list[str]) -> list[str]:
+def attach_negative_values(words: list[str]) -> list[str]:
     """With coordinates tied to their option, since argparse takes `-1,2,3` for an option itself."""
     result: list[str] = []
     for word in words:

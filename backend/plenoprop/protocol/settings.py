@@ -19,7 +19,7 @@ def _setting(default: Any, help: str, **details: Any) -> Any:
     return field(default=default, metadata={"help": help, **details})
 
 
-class Checked:
+class BaseSettings:
     """A dataclass whose fields state their own types, choices and limits."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
@@ -80,7 +80,7 @@ class Checked:
 
 
 @dataclass(frozen=True)
-class Settings(Checked):
+class Settings(BaseSettings):
     quality: str = _setting("standard", "How much time goes into detail", choices=("draft", "standard", "high"))
     device: str = _setting("auto", "Where to train; auto takes CUDA where it works", choices=DEVICES)
     triangles: int = _setting(20_000, "The most triangles that the textured mesh may have", limits=(100, 500_000))
@@ -118,7 +118,7 @@ class Settings(Checked):
         super().__post_init__()
         if self.holdout == 1:
             raise Refusal("A holdout of 1 would keep back every photo. Use 2 or more, or 0 for none.")
-        if unknown := self.extras.difference(FORMATS):
+        if unknown := self.extra_formats.difference(FORMATS):
             raise Refusal(f"The setting formats takes {', '.join(FORMATS)}, and not {min(unknown)}.")
         if self.size_of != "longest" and not self.size:
             raise Refusal("The setting size_of says what was measured. Give its length as the size, in metres.")
@@ -128,13 +128,13 @@ class Settings(Checked):
         read_measure(self.size_of)
 
     @property
-    def extras(self) -> set[str]:
+    def extra_formats(self) -> set[str]:
         """The formats to write besides the usual files."""
         return {word.lstrip(".") for word in self.formats.lower().replace(",", " ").split()}
 
 
 @dataclass(frozen=True)
-class RenderSettings(Checked):
+class RenderSettings(BaseSettings):
     views: str = _setting(
         "held-out",
         "held-out, orbit, spiral, or a transforms.json file of cameras",
@@ -149,7 +149,7 @@ class RenderSettings(Checked):
 
 
 @dataclass(frozen=True)
-class MeshSettings(Checked):
+class MeshSettings(BaseSettings):
     triangles: int = _setting(0, "The most triangles that the mesh may have; 0 keeps them all", limits=(0, 100_000_000))
     region: str = _setting("", REGION_HELP)
     scene_scale: float = _setting(RenderSettings.scene_scale, SCENE_SCALE_HELP, limits=(1e-9, 1e9))
@@ -157,7 +157,7 @@ class MeshSettings(Checked):
 
 
 @dataclass(frozen=True)
-class EvaluateSettings(Checked):
+class EvaluateSettings(BaseSettings):
     reference: str = _setting("", "A mesh or a cloud to measure the job's mesh against", path_unless=())
     mesh: str = _setting("surface.ply", "Which of the job's meshes to measure", choices=("surface.ply", "prop.glb"))
     aligned: bool = _setting(False, "The reference is in the job's frame already, so measure it where it stands")
@@ -166,7 +166,7 @@ class EvaluateSettings(Checked):
 
 
 @dataclass(frozen=True)
-class CutoutSettings(Checked):
+class CutoutSettings(BaseSettings):
     masks: str = _setting("", "A label image, or a folder with a mask for each thing", path_unless=())
     vertices: str = _setting(
         "", "A .npy or OpenCV map of XYZ, a depth image, or a job folder. Without one, cards are flat", path_unless=()

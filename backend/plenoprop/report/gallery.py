@@ -11,7 +11,7 @@ from ..capture.model import Shot
 from ..field.model import Field
 from ..geometry import Array, Camera, Lens, fit_within, look_at, transform
 from ..pictures import as_bytes, on_white
-from ..surface.silhouettes import cut_to
+from ..surface.silhouettes import crop_photo
 from .page import Gallery
 
 COMPARED_PHOTOS = 2
@@ -63,15 +63,15 @@ def comparison(shot: Shot, field: Field, viewer: Viewer | None) -> dict[str, Arr
     """A photo beside its renderings. They are cropped to the prop, once there is one."""
     camera = camera_cropped_to(shot, viewer.mesh.vertices) if viewer else shot.camera
     camera = camera.resized(*fit_within((camera.lens.width, camera.lens.height), VIEW_SIDE))
-    pictures = {"Photo": as_bytes(on_white(cut_to(shot, camera))), "Field": as_bytes(field.layers(camera).colour)}
+    pictures = {"Photo": as_bytes(on_white(crop_photo(shot, camera))), "Field": as_bytes(field.layers(camera).colour)}
     if viewer:
-        view = viewer.look(camera)
+        view = viewer.render(camera)
         pictures["Asset"] = on_backdrop(view.covered, view.textured)
     return pictures
 
 
 def orbit_strips(viewer: Viewer, cameras: list[Camera]) -> dict[str, Array]:
-    views = [viewer.look(camera) for camera in cameras]
+    views = [viewer.render(camera) for camera in cameras]
     return {
         "Textured": np.hstack([on_backdrop(view.covered, view.textured) for view in views]),
         "As clay": np.hstack([on_backdrop(view.covered, view.clay) for view in views]),

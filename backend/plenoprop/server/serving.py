@@ -10,7 +10,7 @@ from dataclasses import asdict
 import zmq
 
 from ..protocol import messages
-from ..protocol.errors import Refusal, explained
+from ..protocol.errors import Refusal, error_message
 from ..protocol.events import Cancelled
 from ..protocol.messages import DIGEST_PATTERN, Message, is_safe_name, read_entry
 from ..protocol.settings import Settings
@@ -62,7 +62,7 @@ class Server:
             piece = b""
         except OSError as error:
             without_path = OSError(error.errno, error.strerror)
-            reply = {"refusal": f"On the server: {explained(without_path)}"}
+            reply = {"refusal": f"On the server: {error_message(without_path)}"}
             piece = b""
         return messages.encode(reply | {"number": sequence_number}, piece)
 

@@ -10,13 +10,13 @@ from scipy import ndimage
 from ..field.model import Field
 from ..geometry import Array, Camera, transform, unit
 from ..layout.scene_layout import SceneLayout
-from ..poses.aim import half_view
+from ..poses.aim import half_fov_tangents
 from ..progress import Meter
 from ..protocol.errors import Refusal
 from ..protocol.events import Topic
 from .clipping import box_distance, clearance, heights
 from .closure import inpaint_unseen, near_convex_hull
-from .fusion import framings, fuse, render_depths, thin_part_distance, unproject, view_agreement
+from .fusion import crop_cameras, fuse, render_depths, thin_part_distance, unproject, view_agreement
 from .graph_cut import SurfaceGraph, part
 from .volume import Lattice
 
@@ -80,7 +80,7 @@ def centrality(cameras: list[Camera], points: Array) -> Array:
     total = np.zeros(len(points))
     for camera in cameras:
         x, y, z = ((points - camera.position) @ camera.pose[:3, :3]).T
-        total += np.exp(-2 * (x * x + y * y) / (half_view(camera)[0] * z.clip(1e-6)) ** 2)
+        total += np.exp(-2 * (x * x + y * y) / (half_fov_tangents(camera)[0] * z.clip(1e-6)) ** 2)
     return total / len(cameras)
 
 
@@ -109,7 +109,7 @@ class CoarseTsdf:
     def __init__(self, field: Field, cameras: list[Camera], layout: SceneLayout, choice: Choice, meter: Meter) -> None:
         self.field, self.cameras, self.layout, self.choice, self.meter = field, cameras[:VIEWS], layout, choice, meter
         self.lattice, self.within = lattice, within = search_space(choice)
-        self.views, floor = framings(self.cameras, lattice, RAY_SPACING * lattice.cell), layout.floor
+        self.views, floor = crop_cameras(self.cameras, lattice, RAY_SPACING * lattice.cell), layout.floor
         if not self.views:
             raise choice.nothing_found()
         within &= heights(lattice, floor) > -2 * lattice.cell if floor else True

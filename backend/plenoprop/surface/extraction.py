@@ -10,7 +10,7 @@ from torch import Tensor
 from ..capture.model import Shot
 from ..field.budget import Budget
 from ..field.model import Field
-from ..geometry import Array, Camera, fit_within, scale_of, spread_out, transform
+from ..geometry import Array, Camera, farthest_point_sample, fit_within, scale_of, transform
 from ..layout.scene_layout import SceneLayout, refine_layout
 from ..mesh.normals import face_area_normals, vertex_normals
 from ..mesh.topology import compact_vertices
@@ -20,10 +20,10 @@ from ..protocol.settings import Settings
 from . import sdf_training
 from .choice import Choice, CoarseTsdf
 from .clipping import clearance, clip_distance, cut_height, extrude_to_floor
-from .fusion import PSEUDO_COUNT, framings, fuse, render_depths, with_thin_parts
+from .fusion import PSEUDO_COUNT, crop_cameras, fuse, render_depths, with_thin_parts
 from .isosurface import extract_isosurface, faces_to_keep
 from .narrow_band import from_dense, make_band, to_dense
-from .silhouettes import Silhouettes, cut_to, trace_silhouettes
+from .silhouettes import Silhouettes, crop_photo, trace_silhouettes
 from .volume import BLOCK, Lattice, Volume, without_halo
 
 MAX_VIEWS = 100
@@ -110,7 +110,7 @@ class Extraction:
         self.volume = self.with_base(self.fuse_depth_maps(lattice))
 
     def select_views(self, cameras: list[Camera], shots: list[Shot] | None) -> None:
-        numbers = spread_out(np.array([camera.position for camera in cameras]), MAX_VIEWS)
+        numbers = farthest_point_sample(np.array([camera.position for camera in cameras]), MAX_VIEWS)
         self.cameras = [cameras[number] for number in numbers]
         self.shots = [shots[number] for number in numbers] if shots else []
 
@@ -125,7 +125,7 @@ class Extraction:
     def photo_colours(self, number: int, camera: Camera) -> Array:
         """The part of a view's photo that `camera` frames, divided by its exposure."""
         shot = self.shots[number]
-        return (cut_to(shot, camera)[..., :3] / np.array(shot.gain, np.float32)).clip(0, 255)
+        return (crop_photo(shot, camera)[..., :3] / np.array(shot.gain, np.float32)).clip(0, 255)
 
     def locate_prop(self, meter: Meter) -> None:
         """Find the `envelope`: the coarse cells in which the prop may lie."""
@@ -160,7 +160,7 @@ class Extraction:
         return Lattice.filling(low - MARGIN * cell, high + MARGIN * cell, cell, BLOCK)
 
     def render_depth_maps(self, lattice: Lattice, meter: Meter) -> None:
-        self.cropped_cameras = framings(self.cameras, lattice, RAY_SPACING * lattice.cell)
+        self.cropped_cameras = crop_cameras(self.cameras, lattice, RAY_SPACING * lattice.cell)
         self.depths = render_depths(self.field, list(self.cropped_cameras.values()), meter)
 
     def fuse_depth_maps(self, lattice: Lattice) -> Volume:
@@ -284,7 +284,7 @@ def extract_surface(
     field: Field, shots: list[Shot], points: Array, choice: Choice, settings: Settings, meter: Meter
 ) -> tuple[Surface, dict[str, Any]]:
     """The surface, and figures about it for the report."""
-    budget = Budget.beside_field(field.device, settings.memory)
+    budget = Budget.after_training(field.device, settings.memory)
     max_cells = min(MAX_CELLS, budget.spare / CELL_BYTES)
     cells = CELLS_ACROSS[settings.quality], max_cells
     cameras = [shot.camera for shot in shots]

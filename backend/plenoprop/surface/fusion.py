@@ -35,7 +35,7 @@ MIN_AGREEMENT = 0.26  # the share of the views that must put a surface in a thin
 THICK_DEPTH = 0.2  # truncations: a part that goes deeper than this is thick
 
 
-def framing(camera: Camera, low: Array, high: Array, spacing: float) -> Camera | None:
+def crop_camera(camera: Camera, low: Array, high: Array, spacing: float) -> Camera | None:
     """The part of a camera's picture that holds a box, with rays about `spacing` apart there. None if no part does."""
     lens = camera.lens
     corners = np.array(list(itertools.product(*zip(low, high, strict=True))))
@@ -55,9 +55,9 @@ def framing(camera: Camera, low: Array, high: Array, spacing: float) -> Camera |
     return Camera(crop.resized(width, height), camera.pose)
 
 
-def framings(cameras: list[Camera], lattice: Lattice, spacing: float) -> dict[int, Camera]:
+def crop_cameras(cameras: list[Camera], lattice: Lattice, spacing: float) -> dict[int, Camera]:
     """By their numbers, the cameras that see a lattice, each cropped to it."""
-    cropped = (framing(camera, lattice.low, lattice.high, spacing) for camera in cameras)
+    cropped = (crop_camera(camera, lattice.low, lattice.high, spacing) for camera in cameras)
     return {number: camera for number, camera in enumerate(cropped) if camera}
 
 

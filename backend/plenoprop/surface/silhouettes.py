@@ -49,7 +49,7 @@ class Silhouettes:
         return fuse(self.device, carving, points, 1).seen <= HULL_OUTLIERS * len(self.cameras)
 
 
-def cut_to(shot: Shot, camera: Camera) -> Array:
+def crop_photo(shot: Shot, camera: Camera) -> Array:
     """The part of the photo that `camera` frames, at its size."""
     target = camera.lens
     picture = decode(shot.photo, math.ceil(max(shot.photo.size) * target.fx / shot.camera.lens.fx))
@@ -109,7 +109,7 @@ def trace_silhouettes(
     device = fused_prop.device
     pictures = []
     tile_importances = []
-    crops = in_threads(lambda number: cut_to(shots[number], cameras[number]), range(len(shots)))
+    crops = in_threads(lambda number: crop_photo(shots[number], cameras[number]), range(len(shots)))
     for number, picture in enumerate(meter.track(crops, len(shots))):
         shot = shots[number]
         shape = picture.shape[:2]
