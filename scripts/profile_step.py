@@ -19,51 +19,57 @@ from plenoprop_kernels.backends.cpu import Cpu
 from plenoprop_kernels.tables import Voxel
 
 STEPS = 300
+SWEEPS = 10  # over the gradient, to measure the memory's bandwidth
+LABELS = {  # of the device's methods
+    "each": "drawing and tallying rays",
+    "forward_backward": "tracing",
+    "total_variation_step": "total variation",
+    "rmsprop_step": "RMSProp",
+}
 
 
 def main(path: Path) -> None:
-    capture, device = read_capture(path), Cpu()
+    capture = read_capture(path)
+    device = Cpu()
     if not capture.solve:
         raise SystemExit(f"{path} has no poses")
     photos = [photo for photo in capture.photos if photo.name not in capture.test_split]
     layout = estimate_layout(list(capture.solve.cameras.values()), capture.solve.points, prop_only=False)
     trainer = Trainer(device, photos, capture.solve, layout, Settings(quality="draft"), Meter())
     trainer.train(Meter())
-    spent: Counter[str] = Counter()
+    nanoseconds: Counter[str] = Counter()
+    touched_counts: list[int] = []
 
     def timed(name: str, call: Callable[..., object]) -> Callable[..., None]:
         def run(*arguments: Any) -> None:
-            spent["touched"] += int(trainer.optimiser.touched.numpy().astype(bool).sum()) if name == "descend" else 0
+            if name == "rmsprop_step":
+                touched_counts.append(int(trainer.optimiser.touched.numpy().astype(bool).sum()))
             began = time.perf_counter_ns()
             call(*arguments)
-            spent[name] += time.perf_counter_ns() - began
+            nanoseconds[name] += time.perf_counter_ns() - began
 
         return run
 
-    stages = {
-        "each": "drawing and tallying rays",
-        "learn": "tracing",
-        "smooth": "total variation",
-        "descend": "RMSProp",
-    }
-    for name in stages:
+    for name in LABELS:
         setattr(device, name, timed(name, getattr(device, name)))
     phase = trainer.phases[-1]
-    step, march = trainer.stepper(phase), timed("march", device.find_depths)
+    step = trainer.stepper(phase)
+    march = timed("march", device.find_depths)
     for _ in range(STEPS):
         step()
         march(trainer.field.grid, trainer.rays[: phase.rays])
-    for name, label in (stages | {"march": "of tracing, marching with a warm cache"}).items():
-        print(f"{label}: {spent[name] / STEPS / 1e6:.1f} ms")
+    for name, label in (LABELS | {"march": "of tracing, marching with a warm cache"}).items():
+        print(f"{label}: {nanoseconds[name] / STEPS / 1e6:.1f} ms")
 
     table = trainer.optimiser.gradient
     sweep = timed("sweep", lambda: table.mul_(1))
-    for _ in range(10):
+    for _ in range(SWEEPS):
         sweep()
-    speed, touched = 20 * table.nbytes / spent["sweep"], spent["touched"] / STEPS
+    bandwidth = 2 * SWEEPS * table.nbytes / nanoseconds["sweep"]  # GB/s; a sweep reads and writes
+    touched = sum(touched_counts) / STEPS
     moved = touched * 4 * 4 * Voxel.COLUMNS  # its values and its gradient, each read once and written once
     print(f"{phase.rays} rays touch {touched:,.0f} voxels, which is {moved / 1e6:.0f} MB to move")
-    print(f"the floor at {speed:.0f} GB/s: {moved / speed / 1e6:.1f} ms")
+    print(f"the floor at {bandwidth:.0f} GB/s: {moved / bandwidth / 1e6:.1f} ms")
 
 
 if __name__ == "__main__":

@@ -39,11 +39,11 @@ class Device(ABC):
 
     @abstractmethod
     def find_depths(self, grid: Grid, rays: Tensor) -> None:
-        """Fill in each ray's light and median depth."""
+        """Fill in each ray's transmittance and median depth."""
 
     @abstractmethod
     def render(self, grid: Grid, min_weight: float, rays: Tensor) -> None:
-        """Fill in each ray's colour, light and median depth."""
+        """Fill in each ray's colour, transmittance and median depth."""
 
     @abstractmethod
     def forward_backward(
@@ -67,10 +67,12 @@ class Device(ABC):
             if not value.is_contiguous():
                 raise ValueError("kernels take contiguous tensors")
             return self.array(value)
-        return type(value)(*map(self.bind, value)) if hasattr(value, "_fields") else value
+        if hasattr(value, "_fields"):
+            return type(value)(*map(self.bind, value))
+        return value
 
 
-def most_samples(grid: Grid, min_weight: float) -> int:
+def max_samples(grid: Grid, min_weight: float) -> int:
     """A bound on the samples that one ray can keep."""
     steps = 3 * (int(grid.size_x) + int(grid.size_y) + int(grid.size_z)) / STRIDE
     return math.ceil(1 / min_weight if min_weight else steps) + 2

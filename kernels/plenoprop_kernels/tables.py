@@ -13,81 +13,132 @@ Real = Any  # float32. A bare Python float would widen the arithmetic round it t
 Index = Any
 Vector = tuple[Real, Real, Real]
 
-f32, i64, u32 = np.float32, np.int64, np.uint32
+f32 = np.float32
+i64 = np.int64
+u32 = np.uint32
 ZERO: Real = f32(0)
 HALF: Real = f32(0.5)
 ONE: Real = f32(1)
 TWO: Real = f32(2)
 
-# Rules of opacity: softplus of the density; ReLU, as in svox2; and NeuS's, where the density is a signed distance.
-SOFTPLUS, RELU, SDF = 0.0, 1.0, 2.0
+# The values of Grid.rule: how raw density becomes opacity.
+SOFTPLUS = 0.0
+RELU = 1.0  # as in svox2
+SDF = 2.0  # as in NeuS: the density is a signed distance
+
 UNKNOWN_ALPHA = 1  # the level that marks a pixel which training must not look at
 
 STRIDE = 0.75  # voxels between a ray's samples
 EMPTY = -12.0  # raw density where the grid has no voxel
 FAINT = -7.0  # raw density under which a sample counts as clear
-DARK = 5e-3  # light left at which a ray ends
+MIN_TRANSMITTANCE = 5e-3  # at which a ray terminates
 BRICK = 2  # cells along the side of one entry of Grid.skip_grid
 TILE = 16  # pixels along the side of the squares that training rays are drawn from
-LANES = 8
+LANES = 8  # floats that the primitives work on side by side
 APART = 1.4  # from the foreground's centre to the background's edge, on the lattice
-DIVIDE = (1 + APART) / 2  # the x that parts them
+BACKGROUND_MIN_X = (1 + APART) / 2  # the x that parts the foreground from the background
 BETA_FLOOR = 0.01  # keeps the beta prior's logarithms finite
-DENSITY_KNEE, COLOUR_KNEE = 1.0, 0.05  # differences under which total variation is smooth
+
+# Total variation is a Charbonnier penalty, which is smooth for differences under these.
+TV_DENSITY_EPSILON = 1.0
+TV_COLOUR_EPSILON = 0.05
 
 
 class Voxel:
     """Columns of Grid.colours and OptimiserState.gradient: four blocks of LANES, two cache lines in all."""
 
-    RED, GREEN, BLUE = 0, 8, 16  # each channel's eight view-dependent harmonics
+    # Each channel's eight view-dependent spherical harmonics.
+    RED = 0
+    GREEN = 8
+    BLUE = 16
     SH_DC = 24  # the three constant harmonics
-    DENSITY, COLOUR_MOMENT, DENSITY_MOMENT, COLOUR_STEP = 27, 28, 29, 30  # in the gradient alone
+    # These are in the gradient alone.
+    DENSITY = 27
+    COLOUR_MOMENT = 28  # RMSProp's second moments
+    DENSITY_MOMENT = 29
+    COLOUR_STEP = 30  # the reciprocal root of COLOUR_MOMENT
     COLUMNS = 32
 
 
 class Camera:
     """Columns of a camera table. Axes are OpenCV's, and the first pixel's centre is (0.5, 0.5)."""
 
-    RIGHT, DOWN, FORWARD, POSITION = 0, 3, 6, 9
-    FX, FY, CX, CY, K1, K2, K3, P1, P2, WIDTH, HEIGHT = 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22
+    # The pose: three axes and a centre, of three columns each.
+    RIGHT = 0
+    DOWN = 3
+    FORWARD = 6
+    POSITION = 9
+    # The focal lengths and the principal point, in pixels.
+    FX = 12
+    FY = 13
+    CX = 14
+    CY = 15
+    # Radial distortion.
+    K1 = 16
+    K2 = 17
+    K3 = 18
+    # Tangential distortion.
+    P1 = 19
+    P2 = 20
+    WIDTH = 21
+    HEIGHT = 22
     NEAR = 23  # distance at which its rays start
     REACH = 24  # squared radius, before distortion, past which nothing can be in the picture
     COLUMNS = 25
 
 
 class Ray:
-    """Columns of a ray table: what a ray is given, then what tracing leaves."""
+    """Columns of a ray table. A vector or a colour takes three."""
 
-    ORIGIN, DIRECTION, NEAR = 0, 3, 6
-    JITTER, PHASE = 7, 8  # in [0, 1): where samples fall, and which faint ones are kept
-    BACKDROP, GAIN, TARGET = 9, 12, 15
+    # What a ray is given.
+    ORIGIN = 0
+    DIRECTION = 3
+    NEAR = 6  # distance at which it starts
+    JITTER = 7  # in [0, 1): where its samples fall within a stride
+    PHASE = 8  # in [0, 1): which of its samples survive the Russian roulette
+    BACKDROP = 9  # the colour behind the field
+    GAIN = 12  # its photo's exposure, per channel
+    TARGET = 15  # the colour that it should have
     SPARSE_DEPTH = 18  # distance to a known point on the surface, or 0
-    COLOUR_GRADIENT, TRANSMITTANCE_GRADIENT = 19, 22  # gradients from a loss that the kernels do not know
-    MASK_TRANSMITTANCE = 23  # the light that its mask lets through
-    COLOUR, TRANSMITTANCE, DEPTH, SAMPLE_COUNT = 24, 27, 28, 29
+    COLOUR_GRADIENT = 19  # from a loss that the kernels do not know
+    TRANSMITTANCE_GRADIENT = 22  # likewise
+    MASK_TRANSMITTANCE = 23  # the transmittance that its photo's mask asks for
+    # What tracing leaves.
+    COLOUR = 24
+    TRANSMITTANCE = 27
+    DEPTH = 28  # the median: the distance at which transmittance falls to a half
+    SAMPLE_COUNT = 29
     COLUMNS = 30
 
 
 class Sample:
-    """Columns of a ray's kept samples. Compositing replaces COLOUR by its gradient and fills PUSH."""
+    """Columns of a ray's kept samples. The backward pass replaces COLOUR by its gradient and fills DENSITY_GRADIENT."""
 
-    POINT, PLACE, WEIGHT, ALPHA, TRANSMITTANCE, COLOUR, DENSITY_GRADIENT = 0, 3, 4, 5, 6, 7, 10
-    SHARE = 11  # how many samples it stands for
-    SLOPE = 12  # of its optical thickness, against raw density
+    POINT = 0  # in lattice coordinates
+    ARC_LENGTH = 3  # along the contracted ray
+    WEIGHT = 4
+    ALPHA = 5
+    TRANSMITTANCE = 6  # just behind it
+    COLOUR = 7
+    DENSITY_GRADIENT = 10
+    MULTIPLICITY = 11  # how many samples it stands for
+    THICKNESS_SLOPE = 12  # the derivative of its optical thickness against raw density
     COLUMNS = 13
 
 
 class SdfState:
     """Columns of the table that training a signed distance keeps, with a row for each voxel."""
 
-    PULL = 0  # the eikonal term's gradient against its slope
-    BEND, NEAR = 3, 4  # its Laplacian; and 1 if it is within reach of the surface
-    MEAN, SQUARE = 5, 6  # Adam's moments
+    EIKONAL_GRADIENT = 0  # the eikonal term's gradient against the SDF's slope, on each axis
+    LAPLACIAN = 3
+    ACTIVE = 4  # 1 if it is within reach of the surface
+    MEAN = 5  # Adam's first moment
+    MEAN_SQUARE = 6  # and its second
     COLUMNS = 8
 
 
 class Space(NamedTuple):
-    """How space is warped onto the lattice, which `maths.space` describes. All zeros is a plain box."""
+    """How space is warped onto the lattice, which `maths.contraction` describes. All zeros is a plain box."""
 
     shell: Real = ZERO  # 360°: the thickness that all beyond `spread` folds into, against that radius
     spread: Real = ZERO  # 360°: the radius within which the background is not folded
@@ -96,17 +147,19 @@ class Space(NamedTuple):
 
 
 class Grid(NamedTuple):
+    """A sparse voxel grid of density and spherical harmonics, as in Plenoxels (Fridovich-Keil, Yu et al. 2022)."""
+
     links: Array  # per lattice point, its row in `colours`; row 0 stands for empty
     density: Array  # per lattice point, before activation
     skip_grid: Array  # per brick, the Chebyshev distance in bricks to the nearest one that is occupied
-    colours: Array
+    colours: Array  # per row, the columns of Voxel
     size_x: Index
     size_y: Index
     size_z: Index
     origin_x: Real
     origin_y: Real
     origin_z: Real
-    voxel: Real
+    voxel: Real  # the length of a voxel's side
     rule: Real  # what turns density into opacity
     space: Space
 
@@ -119,6 +172,8 @@ class OptimiserState(NamedTuple):
 
 
 class Objective(NamedTuple):
+    """The weights and scales of the losses on a ray, which `reference.loss` states."""
+
     huber: Real = ZERO  # colour error past which the loss is linear
     distortion: Real = ZERO
     sparse_depth: Real = ZERO
@@ -143,16 +198,16 @@ class SdfRegulariser(NamedTuple):
     sharpness: Real  # raw density for each voxel of depth
     reach: Real  # the priors hold this near the surface
     ground: Real  # the layers under this are left as they are
-    crease: Real  # the step in curvature past which smoothness pulls no harder
+    crease: Real  # the step in curvature past which smoothness's gradient grows no more
     rate: Real
     eikonal: Real
     smoothness: Real
-    floor: Real  # gradients under this move it in proportion
+    floor: Real  # Adam's epsilon: gradients under this move it in proportion
 
 
 class LearningRates(NamedTuple):
     density: Real
-    base: Real
+    base: Real  # the constant harmonics
     harmonic: Real  # the view-dependent ones
     decay: Real  # share of those that a step takes away
     background_decay: Real
@@ -170,12 +225,12 @@ class Views(NamedTuple):
 class RaySampler(NamedTuple):
     """What training rays are drawn from, and what they report back to."""
 
-    inverse_cdf: Array  # tile numbers, each as often as it deserves
+    inverse_cdf: Array  # tile numbers, each repeated in proportion to its probability
     tiles: Array  # photo, left, top
-    error_map: Array
+    error_map: Array  # per tile, a moving average of its rays' colour error
     sparse_depths: Array  # photo, x, y, distance
     gains: Array  # per photo and channel
-    brightness: Array  # per photo: sums of wanted RGB, then of rendered RGB
+    brightness: Array  # per photo: sums of target RGB, then of rendered RGB
     backdrop: Array  # the one colour behind the prop in every photo, or negative where there is none
     sources: Array  # per ray: its photo, and its tile or -1
 

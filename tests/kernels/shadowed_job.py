@@ -19,7 +19,9 @@ from plenoprop_kernels.backends.cpu import Cpu
 
 SHADOWED_CALLS = (1, 20)  # of each kind: the first, and one that finds some training done
 METHODS = ("each", "find_depths", "render", "forward_backward", "total_variation_step", "rmsprop_step")
-launched, differences, calls = [], {}, Counter()
+launched = []
+differences = {}
+calls = Counter()
 
 
 class Card(mockcard.Card):
@@ -28,34 +30,38 @@ class Card(mockcard.Card):
         super().launch(entry, threads, *arguments, **swapped)
 
 
-def copied(value, pairs):
-    """With a new tensor for each array. `pairs` gets the array, its copy, and what they held."""
+def copied(value, arrays):
+    """With a new tensor for each array. `arrays` gets the array, its copy, and what they held."""
     if isinstance(value, np.ndarray | torch.Tensor):
         array = np.asarray(value)
-        pairs.append((array, copy := torch.from_numpy(array.copy()), array.copy()))
+        copy = torch.from_numpy(array.copy())
+        arrays.append((array, copy, array.copy()))
         return copy
-    return type(value)(*(copied(part, pairs) for part in value)) if hasattr(value, "_fields") else value
+    if hasattr(value, "_fields"):
+        return type(value)(*(copied(part, arrays) for part in value))
+    return value
 
 
-def difference(wanted, found, before):
+def difference(expected, actual, before):
     """As a share of what the CPU changed."""
-    wanted, found, before = (
-        np.nan_to_num(np.asarray(array, float), nan=-7, posinf=7e7) for array in (wanted, found, before)
+    expected, actual, before = (
+        np.nan_to_num(np.asarray(array, float), nan=-7, posinf=7e7) for array in (expected, actual, before)
     )
-    return np.abs(found - wanted).sum() / max(np.abs(wanted - before).sum(), 1e-9)
+    return np.abs(actual - expected).sum() / max(np.abs(expected - before).sum(), 1e-9)
 
 
 def shadowed(name):
     def method(self, *arguments):
-        kind = name, arguments[0] if name == "each" else int(arguments[0].rule)
+        variant = arguments[0] if name == "each" else int(arguments[0].rule)  # the item, or the grid's rule
+        kind = (name, variant)
         calls[kind] += 1
         if calls[kind] not in SHADOWED_CALLS:
             return getattr(cpu, name)(*arguments)
-        pairs = []
+        arrays = []
         launched.clear()
-        getattr(card, name)(*(copied(argument, pairs) for argument in arguments))
+        getattr(card, name)(*(copied(argument, arrays) for argument in arguments))
         getattr(cpu, name)(*arguments)
-        worst = max(difference(*pair) for pair in pairs)
+        worst = max(difference(*versions) for versions in arrays)
         differences.update({kernel: max(worst, differences.get(kernel, 0)) for kernel in launched})
 
     return method

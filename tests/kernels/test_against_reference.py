@@ -1,3 +1,5 @@
+"""The kernels against the PyTorch reference, and against its gradients by autograd."""
+
 import pytest
 import torch
 
@@ -27,37 +29,38 @@ def colours(rays):
     return rays[:, Ray.COLOUR : Ray.COLOUR + 3]
 
 
-def exact(grid):
+def differentiable(grid):
+    """A copy in float64 that autograd follows."""
     return grid._replace(density=grid.density.double().requires_grad_(), colours=grid.colours.double().requires_grad_())
 
 
-def distance(found, wanted):
-    return float((found - wanted).norm() / wanted.norm())
+def relative_error(actual, expected):
+    return float((actual - expected).norm() / expected.norm())
 
 
 @KINDS
 @pytest.mark.parametrize("seed", [0, 1])
-def test_colour_light_and_depth(device, kind, seed):
+def test_colour_transmittance_and_depth(device, kind, seed):
     grid, _, rays = random_scene(device, kind, seed)
-    wanted = reference.render(exact(grid), rays.double())
+    expected = reference.render(differentiable(grid), rays.double())
     device.render(grid, 0, rays)
-    assert (wanted.light < 0.5).sum() > 50
-    assert (wanted.light > 0.9).sum() > 10
-    torch.testing.assert_close(colours(rays), wanted.colour.float(), atol=1e-3, rtol=0)
-    torch.testing.assert_close(rays[:, Ray.TRANSMITTANCE], wanted.light.float(), atol=1e-3, rtol=0)
+    assert (expected.light < 0.5).sum() > 50
+    assert (expected.light > 0.9).sum() > 10
+    torch.testing.assert_close(colours(rays), expected.colour.float(), atol=1e-3, rtol=0)
+    torch.testing.assert_close(rays[:, Ray.TRANSMITTANCE], expected.light.float(), atol=1e-3, rtol=0)
     rays[:, Ray.DEPTH] = -1
     device.find_depths(grid, rays)
-    torch.testing.assert_close(rays[:, Ray.DEPTH], wanted.depth.float(), atol=1e-3, rtol=5e-3)
+    torch.testing.assert_close(rays[:, Ray.DEPTH], expected.depth.float(), atol=1e-3, rtol=5e-3)
 
 
 @KINDS
 @pytest.mark.parametrize("term", TERMS)
 def test_gradients(device, kind, term):
     grid, optimiser, rays = random_scene(device, kind)
-    twin = exact(grid)
+    twin = differentiable(grid)
     reference.loss(reference.render(twin, rays.double()), rays.double(), objective(term)).backward()
     device.forward_backward(grid, optimiser, objective(term), 0, rays)
-    assert distance(optimiser.gradient[1:, Voxel.DENSITY], twin.density.grad[optimiser.places[1:]]) < 1e-3
+    assert relative_error(optimiser.gradient[1:, Voxel.DENSITY], twin.density.grad[optimiser.row_cells[1:]]) < 1e-3
     torch.testing.assert_close(
         optimiser.gradient[1:, : Voxel.DENSITY], twin.colours.grad[1:, : Voxel.DENSITY].float(), atol=2e-5, rtol=1e-3
     )
@@ -67,39 +70,42 @@ def test_gradients(device, kind, term):
 @KINDS
 def test_total_variation(device, kind):
     grid, optimiser, _ = random_scene(device, kind)
-    twin, tv_weights, rows = exact(grid), TvWeights(*map(f32, (1, 2, 3, 5))), len(grid.colours)
+    twin = differentiable(grid)
+    tv_weights = TvWeights(*map(f32, (1, 2, 3, 5)))
+    rows = len(grid.colours)
     reference.total_variation(twin, tv_weights).backward()
     device.total_variation_step(grid, optimiser, tv_weights, 1, 100)
     assert optimiser.touched.nonzero()[:, 0].tolist() == list(range(1, 101))
     device.total_variation_step(grid, optimiser, tv_weights, 101, rows - 101)
-    assert distance(optimiser.gradient[1:, Voxel.DENSITY], twin.density.grad[optimiser.places[1:]]) < 1e-5
-    assert distance(optimiser.gradient[1:, : Voxel.DENSITY], twin.colours.grad[1:, : Voxel.DENSITY]) < 1e-5
+    assert relative_error(optimiser.gradient[1:, Voxel.DENSITY], twin.density.grad[optimiser.row_cells[1:]]) < 1e-5
+    assert relative_error(optimiser.gradient[1:, : Voxel.DENSITY], twin.colours.grad[1:, : Voxel.DENSITY]) < 1e-5
 
 
 @KINDS
 def test_skipping_empty_space_changes_nothing(device, kind):
     grid, _, rays = random_scene(device, kind, side=150)
     rays = rays.repeat(40, 1)
-    heading = rays[:, Ray.DIRECTION : Ray.DIRECTION + 3]
-    heading += 0.2 * torch.randn(heading.shape, generator=torch.Generator().manual_seed(0)).to(device.torch)
-    heading /= heading.norm(dim=1, keepdim=True)
-    walked = rays.clone()
+    direction = rays[:, Ray.DIRECTION : Ray.DIRECTION + 3]
+    direction += 0.2 * torch.randn(direction.shape, generator=torch.Generator().manual_seed(0)).to(device.torch)
+    direction /= direction.norm(dim=1, keepdim=True)
+    unskipped = rays.clone()
     device.render(grid, 0, rays)
-    device.render(grid._replace(skip_grid=torch.zeros_like(grid.skip_grid)), 0, walked)
+    device.render(grid._replace(skip_grid=torch.zeros_like(grid.skip_grid)), 0, unskipped)
     assert grid.skip_grid.max() > 8
     assert (rays[:, Ray.SAMPLE_COUNT] > 0).sum() > 200
-    assert torch.equal(rays, walked)
+    assert torch.equal(rays, unskipped)
 
 
-def test_thinned_samples_give_the_same_gradient_on_average(device):
+def test_russian_roulette_gives_the_same_gradient_on_average(device):
     grid, whole, rays = random_scene(device, "360")
     device.forward_backward(grid, whole, objective("all"), 0, rays)
-    many, thinned = rays.repeat(64, 1), make_optimiser_state(device, whole.places)
+    many = rays.repeat(64, 1)
+    thinned = make_optimiser_state(device, whole.row_cells)
     many[:, Ray.PHASE] = ((torch.arange(64, device=device.torch) + 0.5) / 64).repeat_interleave(len(rays))
     device.forward_backward(grid, thinned, objective("all"), 1 / 32, many)
     assert many[:, Ray.SAMPLE_COUNT].mean() < 0.7 * rays[:, Ray.SAMPLE_COUNT].mean()
-    assert distance(thinned.gradient / 64, whole.gradient) < 0.03
-    assert distance(thinned.gradient[:, Voxel.DENSITY] / 64, whole.gradient[:, Voxel.DENSITY]) < 0.06
+    assert relative_error(thinned.gradient / 64, whole.gradient) < 0.03
+    assert relative_error(thinned.gradient[:, Voxel.DENSITY] / 64, whole.gradient[:, Voxel.DENSITY]) < 0.06
 
 
 def test_a_long_foggy_ray_is_not_cut_short(device):
@@ -110,35 +116,46 @@ def test_a_long_foggy_ray_is_not_cut_short(device):
     grid.colours[-8:, Voxel.SH_DC] = 20
     ray = device.zeros(1, Ray.COLUMNS)
     ray[0, : Ray.NEAR] = torch.tensor([-1, 0.0005, 0.0005, 1, 0, 0])
-    ray[0, Ray.GAIN : Ray.GAIN + 3], ray[0, Ray.PHASE] = 1, 0.5
-    wanted = reference.render(exact(grid), ray.double())
+    ray[0, Ray.GAIN : Ray.GAIN + 3] = 1
+    ray[0, Ray.PHASE] = 0.5
+    expected = reference.render(differentiable(grid), ray.double())
     device.render(grid, 1 / 64, ray)
     assert ray[0, Ray.SAMPLE_COUNT] <= 65
     assert ray[0, Ray.COLOUR] > 0.8  # the red wall at the far end shows
-    torch.testing.assert_close(colours(ray), wanted.colour.float(), atol=0.02, rtol=0)
+    torch.testing.assert_close(colours(ray), expected.colour.float(), atol=0.02, rtol=0)
 
 
-def test_descent_is_rmsprop_on_touched_voxels(device):
+def test_a_step_is_rmsprop_on_touched_voxels(device):
     grid, optimiser, rays = random_scene(device, "bounded")
-    rates, moments = (
-        LearningRates(f32(0.3), f32(0.1), f32(0.04), f32(0.01), f32(0.2), u32(7000)),
-        device.zeros(len(grid.colours), 2),
+    rates = LearningRates(
+        density=f32(0.3),
+        base=f32(0.1),
+        harmonic=f32(0.04),
+        decay=f32(0.01),
+        background_decay=f32(0.2),
+        background=u32(7000),
     )
+    moments = device.zeros(len(grid.colours), 2)  # of colour, and of density
     for batch in (rays[:100], rays[50:]):
         device.forward_backward(grid, optimiser, objective("all"), 0, batch)
-        touched, slope = optimiser.touched > 0, optimiser.gradient.clone()
-        squares = torch.stack([slope[:, Voxel.SH_DC : Voxel.DENSITY].square().mean(1), slope[:, Voxel.DENSITY] ** 2], 1)
+        touched = optimiser.touched > 0
+        gradient = optimiser.gradient.clone()
+        d_harmonics = gradient[:, : Voxel.SH_DC]
+        d_dc = gradient[:, Voxel.SH_DC : Voxel.DENSITY]
+        d_density = gradient[:, Voxel.DENSITY]
+        squares = torch.stack([d_dc.square().mean(1), d_density**2], 1)
         moments[touched] = torch.where(moments == 0, squares, 0.95 * moments + 0.05 * squares)[touched]
-        size = (moments + 1e-14).rsqrt()
-        wanted, density = grid.colours.clone(), grid.density.clone()
-        wanted[touched, : Voxel.SH_DC] *= torch.where(optimiser.places[touched] < 7000, 0.99, 0.8)[:, None]
-        wanted[:, : Voxel.SH_DC] -= 0.04 * size[:, :1] * slope[:, : Voxel.SH_DC]
-        wanted[:, Voxel.SH_DC : Voxel.DENSITY] -= 0.1 * size[:, :1] * slope[:, Voxel.SH_DC : Voxel.DENSITY]
-        density[optimiser.places[touched]] -= (0.3 * size[:, 1] * slope[:, Voxel.DENSITY])[touched]
+        scale = (moments + 1e-14).rsqrt()
+        expected_colours = grid.colours.clone()
+        expected_density = grid.density.clone()
+        expected_colours[touched, : Voxel.SH_DC] *= torch.where(optimiser.row_cells[touched] < 7000, 0.99, 0.8)[:, None]
+        expected_colours[:, : Voxel.SH_DC] -= 0.04 * scale[:, :1] * d_harmonics
+        expected_colours[:, Voxel.SH_DC : Voxel.DENSITY] -= 0.1 * scale[:, :1] * d_dc
+        expected_density[optimiser.row_cells[touched]] -= (0.3 * scale[:, 1] * d_density)[touched]
         device.rmsprop_step(grid, optimiser, rates)
         assert 0 < touched.sum() < len(touched) - 1
-        torch.testing.assert_close(grid.colours, wanted, atol=1e-4, rtol=0)
-        torch.testing.assert_close(grid.density, density, atol=1e-4, rtol=0)
+        torch.testing.assert_close(grid.colours, expected_colours, atol=1e-4, rtol=0)
+        torch.testing.assert_close(grid.density, expected_density, atol=1e-4, rtol=0)
         assert not optimiser.touched.any()
         assert not optimiser.gradient[:, : Voxel.DENSITY + 1].any()
         assert optimiser.max_weight[touched].all()

@@ -1,3 +1,5 @@
+"""The disk cache of compiled kernels."""
+
 import os
 import shutil
 import subprocess
@@ -6,7 +8,7 @@ from pathlib import Path
 
 import plenoprop_kernels
 
-TRIAL = """
+SCRIPT = """
 import torch
 from plenoprop_kernels.backends.cpu import Cpu, kernel, run_each
 from plenoprop_kernels.tables import Camera, Ray
@@ -20,14 +22,14 @@ print(len(kernel(run_each, item=picture_ray).stats.cache_hits), float(rays[0, Ra
 def test_kernels_are_cached_until_any_source_changes(tmp_path):
     copy = shutil.copytree(Path(plenoprop_kernels.__file__).parent, tmp_path / "plenoprop_kernels")
 
-    def trial():
+    def run_script():
+        """Run the script in a new process. Returns its cache hits and the ray's jitter."""
         variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-        return subprocess.check_output(
-            [sys.executable, "-B", "-c", TRIAL], cwd=tmp_path, env=variables, text=True
-        ).split()
+        command = [sys.executable, "-B", "-c", SCRIPT]
+        return subprocess.check_output(command, cwd=tmp_path, env=variables, text=True).split()
 
-    assert trial() == ["0", "0.5"]
-    assert trial() == ["1", "0.5"]
+    assert run_script() == ["0", "0.5"]
+    assert run_script() == ["1", "0.5"]
     lens = copy / "maths" / "lens.py"
-    lens.write_text(lens.read_text().replace("= HALF, HALF", "= ONE, HALF"))
-    assert trial() == ["0", "1.0"]
+    lens.write_text(lens.read_text().replace("ray[Ray.JITTER] = HALF", "ray[Ray.JITTER] = ONE"))
+    assert run_script() == ["0", "1.0"]

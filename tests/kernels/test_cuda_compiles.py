@@ -32,31 +32,31 @@ def array(rank, dtype=np.float32):
 NO_CARD = ROOT.parent / "shared" / "study" / "no_card" / "run"
 PHOTOS = Views(array(2), array(1, np.int64), array(1, np.int32))
 DEPTHS = Views(array(2), array(1, np.int64), array(1))
-LOTTERY = RaySampler(
-    array(1, np.int32), array(2, np.int32), array(1), array(2), array(2), array(2), array(1), array(2, np.int32)
+SAMPLER = RaySampler(
+    inverse_cdf=array(1, np.int32),
+    tiles=array(2, np.int32),
+    error_map=array(1),
+    sparse_depths=array(2),
+    gains=array(2),
+    brightness=array(2),
+    backdrop=array(1),
+    sources=array(2, np.int32),
 )
-GRID, LEARNING, _ = map(open_device("cpu").bind, random_scene(open_device("cpu"), "distance"))
-SCULPTING = (GRID, LEARNING, SdfRegulariser(*[f32(1)] * 8), array(2))
+TEXELS = Texels(points=array(2), normals=array(2), dark_channel=array(1), sums=array(2))
+GRID, OPTIMISER, _ = map(open_device("cpu").bind, random_scene(open_device("cpu"), "distance"))
+SDF_ARGUMENTS = (GRID, OPTIMISER, SdfRegulariser(*[f32(1)] * 8), array(2))
 ITEMS = {
     lens.picture_ray: (array(1), 1, array(2)),
-    ray_sampling.draw_ray: (1, 1, 1, 1, PHOTOS, LOTTERY, array(2)),
-    ray_sampling.tally_ray: (LOTTERY, array(2)),
+    ray_sampling.draw_ray: (1, 1, 1, 1, PHOTOS, SAMPLER, array(2)),
+    ray_sampling.tally_ray: (SAMPLER, array(2)),
     gather.fuse_point: (array(2), DEPTHS, f32(1), array(2)),
     gather.probe_texel: (array(2), array(2), DEPTHS, DEPTHS, f32(1), array(1)),
-    gather.bake_texel: (
-        Texels(array(2), array(2), array(1), array(2)),
-        PHOTOS,
-        DEPTHS,
-        DEPTHS,
-        array(1),
-        f32(1),
-        f32(1),
-    ),
-    sdf.eikonal_term: SCULPTING,
-    sdf.sdf_step: SCULPTING,
+    gather.bake_texel: (TEXELS, PHOTOS, DEPTHS, DEPTHS, array(1), f32(1), f32(1)),
+    sdf.eikonal_term: SDF_ARGUMENTS,
+    sdf.sdf_step: SDF_ARGUMENTS,
     sdf.redistance: (GRID, array(1, np.int32), f32(1), f32(1), array(1)),
 }
-STAGES = [
+PASSES = [
     function
     for function in vars(driver).values()
     if inspect.isfunction(function)
@@ -79,8 +79,8 @@ def float64_lines(function, *arguments):
     return re.findall(r".*\.f64.*", ptx)
 
 
-@pytest.mark.parametrize("stage", STAGES, ids=lambda stage: stage.__name__)
-def test_stage(stage, cpu):
+@pytest.mark.parametrize("entry", PASSES, ids=lambda entry: entry.__name__)
+def test_pass(entry, cpu):
     grid, optimiser, rays = map(cpu.bind, random_scene(cpu, "360"))
     by_name = {
         "grid": grid,
@@ -95,10 +95,10 @@ def test_stage(stage, cpu):
         "samples": array(3),
         "queue": array(2, np.int32),
         "queued": array(1, np.int32),
-        "listed": array(1, np.int32),
+        "rows": array(1, np.int32),
     }
-    arguments = [by_name[name] for name in inspect.signature(stage).parameters]
-    assert float64_lines(driver.kernel(stage).py_func, *arguments) == []
+    arguments = [by_name[name] for name in inspect.signature(entry).parameters]
+    assert float64_lines(driver.kernel(entry).py_func, *arguments) == []
 
 
 @pytest.mark.parametrize("item", ITEMS, ids=lambda item: item.__name__)
@@ -107,28 +107,26 @@ def test_item(item):
 
 
 def test_no_maths_is_left_out():
-    for function in STAGES:
+    for function in PASSES:
         driver.kernel(function)
     for item in ITEMS:
         driver.kernel(driver.run_each, item=item)
-    modules = [
-        importlib.import_module(f"{maths.__name__}.{found.name}") for found in pkgutil.iter_modules(maths.__path__)
-    ]
-    written = {function for module in modules for _, function in inspect.getmembers(module, inspect.isfunction)}
-    assert {function for function in written if function.__module__.startswith(maths.__name__)} <= set(
-        driver.compiler.compiled
-    )
+    names = [f"{maths.__name__}.{module.name}" for module in pkgutil.iter_modules(maths.__path__)]
+    modules = [importlib.import_module(name) for name in names]
+    functions = {function for module in modules for _, function in inspect.getmembers(module, inspect.isfunction)}
+    written = {function for function in functions if function.__module__.startswith(maths.__name__)}
+    assert written <= set(driver.compiler.compiled)
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(not NO_CARD.exists() or platform.machine() != "x86_64", reason="needs shared/study/no_card")
 def test_every_kernel_runs_as_on_the_cpu_and_without_a_warning(tiny_set, tmp_path):
     script = Path(__file__).with_name("shadowed_job.py")
-    done = subprocess.run([NO_CARD, sys.executable, script, tiny_set, tmp_path], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "Warning" not in done.stderr
-    differences = json.loads(done.stdout.splitlines()[-1])
-    assert differences.keys() == {function.__name__ for function in (*STAGES, *ITEMS)}
+    result = subprocess.run([NO_CARD, sys.executable, script, tiny_set, tmp_path], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "Warning" not in result.stderr
+    differences = json.loads(result.stdout.splitlines()[-1])
+    assert differences.keys() == {function.__name__ for function in (*PASSES, *ITEMS)}
     assert max(differences.values()) < 1e-3, differences
 
 

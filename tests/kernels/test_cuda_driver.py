@@ -20,15 +20,19 @@ class Threads:
     """Stands in for the `cuda` module. Eight threads run at a time, which is as many as exchange values."""
 
     def __init__(self):
-        self.own, self.lock, self.barrier = threading.local(), threading.Lock(), threading.Barrier(LANES, timeout=20)
-        self.atomic, self.offered, self.count = self, [0] * LANES, 0
+        self.thread = threading.local()
+        self.lock = threading.Lock()
+        self.barrier = threading.Barrier(LANES, timeout=20)
+        self.atomic = self  # so that `cuda.atomic.add` is `add`
+        self.offered = [0] * LANES  # by each lane, to a shuffle
+        self.count = 0
 
     @property
     def laneid(self):
-        return self.own.number % 32
+        return self.thread.number % 32
 
     def grid(self, axes):
-        return self.own.number
+        return self.thread.number
 
     def gridsize(self, axes):
         return self.count
@@ -39,18 +43,18 @@ class Threads:
             array[index] += value
         return before
 
-    def shfl_xor_sync(self, mask, value, apart):
+    def shfl_xor_sync(self, mask, value, lane_mask):
         assert mask >> self.laneid & 1
-        assert mask >> (self.laneid ^ apart) & 1
+        assert mask >> (self.laneid ^ lane_mask) & 1
         self.offered[self.laneid % LANES] = value
         self.barrier.wait()
-        taken = self.offered[self.laneid % LANES ^ apart]
+        taken = self.offered[self.laneid % LANES ^ lane_mask]
         self.barrier.wait()
         return taken
 
     def launch(self, function, count, arguments):
         def lane(first):
-            for self.own.number in range(first, count, LANES):
+            for self.thread.number in range(first, count, LANES):
                 function(*arguments)
 
         self.count = count
@@ -60,7 +64,9 @@ class Threads:
 
 class StandIn(driver.Cuda):
     def __init__(self, threads):
-        self.torch, self.threads, self.resident = torch.device("cpu"), threads, 64
+        self.torch = torch.device("cpu")
+        self.threads = threads
+        self.resident = 64
         self.counter = self.zeros(1, dtype=torch.int32)
         self.queued = self.array(self.counter)
         self.compiler = Compiler(lambda function: function, driver.PRIMITIVES)
@@ -69,7 +75,8 @@ class StandIn(driver.Cuda):
         return tensor.numpy()
 
     def launch(self, entry, threads, *arguments, **swapped):
-        self.threads.launch(self.compiler.rebuild(entry, **swapped), -(-threads // 32) * 32, arguments)
+        warps = (threads + 31) // 32
+        self.threads.launch(self.compiler.rebuild(entry, **swapped), warps * 32, arguments)
 
 
 @pytest.fixture
@@ -81,12 +88,12 @@ def stand_in(monkeypatch):
 
 
 def test_it_trains_as_the_cpu_driver_does(stand_in, cpu):
-    for found, wanted in zip(self_test.outcome(stand_in, 8, 48), self_test.outcome(cpu, 8, 48), strict=True):
-        assert wanted.any()
-        np.testing.assert_allclose(found, wanted, atol=2e-3)
+    for actual, expected in zip(self_test.run_step(stand_in, 8, 48), self_test.run_step(cpu, 8, 48), strict=True):
+        assert expected.any()
+        np.testing.assert_allclose(actual, expected, atol=2e-3)
 
 
-def test_a_card_that_computes_otherwise_fails_its_trial(cpu):
+def test_a_card_that_computes_otherwise_fails_its_self_test(cpu):
     class Idle(type(cpu)):
         def rmsprop_step(self, *arguments):
             pass

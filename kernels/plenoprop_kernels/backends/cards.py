@@ -18,19 +18,22 @@ QUERY_SECONDS = 20
 
 def query_cards(*properties: str) -> list[list[str]] | None:
     """A row for each NVIDIA card; None where the driver does not answer."""
-    words = ["nvidia-smi", f"--query-gpu={','.join(properties)}", "--format=csv,noheader"]
+    command = ["nvidia-smi", f"--query-gpu={','.join(properties)}", "--format=csv,noheader"]
     flags = getattr(subprocess, "CREATE_NO_WINDOW", 0)
     try:
-        done = subprocess.run(words, capture_output=True, text=True, timeout=QUERY_SECONDS, creationflags=flags)
+        result = subprocess.run(command, capture_output=True, text=True, timeout=QUERY_SECONDS, creationflags=flags)
     except (OSError, subprocess.TimeoutExpired):
         return None
-    rows = [line.rsplit(", ", len(properties) - 1) for line in done.stdout.splitlines()]
-    return None if done.returncode else [row for row in rows if len(row) == len(properties)]
+    if result.returncode:
+        return None
+    rows = [line.rsplit(", ", len(properties) - 1) for line in result.stdout.splitlines()]
+    return [row for row in rows if len(row) == len(properties)]
 
 
 def leading_number(text: str) -> float:
-    """Infinite where nvidia-smi does not say, so that the kernels' trial decides."""
-    return float(found[0]) if (found := re.match(r"\d+(\.\d+)?", text)) else math.inf
+    """Infinite where nvidia-smi does not say, so that the kernels' self-test decides."""
+    match = re.match(r"\d+(\.\d+)?", text)
+    return float(match[0]) if match else math.inf
 
 
 def has_driver() -> bool:
@@ -41,7 +44,8 @@ def card_problem() -> str | None:
     """Why no NVIDIA card of this machine can run CUDA 13, with the remedy. None too where it has no such driver."""
     if not has_driver():
         return None
-    if not (cards := query_cards("name", "driver_version")):
+    cards = query_cards("name", "driver_version")
+    if not cards:
         return "NVIDIA's driver is installed, but finds no card. Restart the machine, or install the driver again."
     name, driver = cards[0]
     capabilities = [leading_number(text) for (text,) in query_cards("compute_cap") or []]  # old drivers do not say
@@ -63,11 +67,10 @@ def list_devices(named: str = "") -> list[str]:
             raise DeviceError(f"The devices must be cpu or cards' numbers, parted by commas, and not {named!r}.")
         return devices
     if VISIBLE in os.environ or not shutil.which("nvidia-smi"):
-        return [CPU, *(card for card in os.environ.get(VISIBLE, "").split(",") if card and card != "-1")]
-    return [
-        CPU,
-        *re.findall(r"GPU-[\w-]+", subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout),
-    ]
+        visible = os.environ.get(VISIBLE, "").split(",")
+        return [CPU, *(card for card in visible if card and card != "-1")]
+    listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout
+    return [CPU, *re.findall(r"GPU-[\w-]+", listing)]
 
 
 def variables_for(device: str) -> dict[str, str]:

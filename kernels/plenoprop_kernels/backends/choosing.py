@@ -9,10 +9,10 @@ from ..device import Device
 from ..errors import DeviceError
 
 
-def open_cpu(excuse: str = "") -> Device:
+def open_cpu(fallback_reason: str = "") -> Device:
     from .cpu import Cpu
 
-    return Cpu(excuse)
+    return Cpu(fallback_reason)
 
 
 def open_cuda() -> Device:

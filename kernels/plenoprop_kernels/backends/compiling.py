@@ -22,7 +22,8 @@ class Compiler:
     """Rebuilds functions over namespaces of their own, in which all that they call is compiled for one device."""
 
     def __init__(self, decorate: Callable[[Function], Any], primitives: Mapping[Function, Any]) -> None:
-        self.decorate, self.compiled = decorate, dict(primitives)
+        self.decorate = decorate
+        self.compiled = dict(primitives)
 
     def rebuild(self, function: Function, **swapped: Function) -> FunctionType:
         """A plain copy of `function`. Each of `swapped` replaces the global of that name."""
@@ -32,7 +33,7 @@ class Compiler:
             if is_maths(value):
                 namespace[name] = self.compile(value)  # type: ignore[arg-type]
             elif isinstance(value, type) and value.__module__ == tables.__name__:
-                namespace[name] = _columns(value)
+                namespace[name] = _as_module(value)
         copy = FunctionType(function.__code__, namespace)
         # The disk cache files a kernel under its name.
         copy.__qualname__ = "_".join([function.__name__, *(item.__name__ for item in swapped.values())])
@@ -44,7 +45,7 @@ class Compiler:
         return self.compiled[function]
 
 
-def _columns(table: type) -> Any:
+def _as_module(table: type) -> Any:
     """Both compilers read a module's attributes as constants, but not a class's."""
     module = ModuleType(table.__name__)
     vars(module).update({name: value for name, value in vars(table).items() if name.isupper()})

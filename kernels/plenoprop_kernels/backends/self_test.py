@@ -1,4 +1,4 @@
-"""A small random scene. A card is trusted only after it has trained on it as the CPU does."""
+"""The self-test: a card is trusted only after it has trained on a small random scene as the CPU does."""
 
 import torch
 from torch import Tensor
@@ -7,7 +7,7 @@ from ..device import Device
 from ..maths.lens import picture_ray
 from ..sparse import background_start, dilate, make_grid, make_optimiser_state
 from ..tables import (
-    DIVIDE,
+    BACKGROUND_MIN_X,
     RELU,
     SDF,
     SOFTPLUS,
@@ -22,6 +22,9 @@ from ..tables import (
     Voxel,
     f32,
 )
+
+RESULTS = ("rays", "colours", "gradients", "steps")
+TOLERANCE = 0.03  # of the relative L1 error in each result
 
 RULES = {"rectified": RELU, "distance": SDF}
 SCENES = {  # the warp, and the lattice's corner and sides
@@ -46,7 +49,8 @@ def random_scene(
     shape = [round(side * length / 2) + 1 for length in lengths]
     occupied = dilate(uniform(0, 1, *shape) < min(120 / side**3, 0.02))
     if space.shell:  # as in a real field, no voxels join the two balls
-        occupied[(origin[0] + 2 / side * torch.arange(shape[0]) - DIVIDE).abs() < 0.1] = False
+        x = origin[0] + 2 / side * torch.arange(shape[0])
+        occupied[(x - BACKGROUND_MIN_X).abs() < 0.1] = False
     if kind == "distance":  # its colours are read half a stride back, so its voxels keep clear of the lattice's edge
         occupied = torch.nn.functional.pad(occupied[2:-2, 2:-2, 2:-2], [2] * 6)
     grid, row_cells = make_grid(device, occupied, origin, 2 / side, space, RULES.get(kind, SOFTPLUS))
@@ -56,7 +60,8 @@ def random_scene(
     origins = uniform(-2.5, 2.5, len(rays), 3)
     targets = uniform(-1, 1, len(rays), 3)
     if space.depth:
-        origins, targets[:, 2] = origins / 10, 2
+        origins = origins / 10
+        targets[:, 2] = 2
     rays[:, Ray.ORIGIN : Ray.ORIGIN + 3] = origins
     rays[:, Ray.DIRECTION : Ray.DIRECTION + 3] = torch.nn.functional.normalize(targets - origins)
     rays[:, Ray.COLOUR_GRADIENT : Ray.TRANSMITTANCE_GRADIENT + 1] = 0
@@ -65,26 +70,43 @@ def random_scene(
     return grid, make_optimiser_state(device, row_cells), rays
 
 
-def outcome(device: Device, side: int = 24, count: int = 256) -> list[Tensor]:
+def run_step(device: Device, side: int = 24, count: int = 256) -> list[Tensor]:
+    """Train for one step, and make a picture's rays. Returns what RESULTS names."""
     grid, optimiser, rays = random_scene(device, "360", 0, side, count)
-    before = grid.colours.clone()
-    device.forward_backward(grid, optimiser, Objective(*map(f32, (0.3, 0.1, 0.1, 0.2, 0.01, 0.01))), 0, rays)
-    device.total_variation_step(grid, optimiser, TvWeights(*[f32(0.001)] * 4), 1, len(before) // 2)
-    gradient = optimiser.gradient.clone()
-    device.rmsprop_step(
-        grid, optimiser, LearningRates(f32(0.1), f32(0.1), f32(0.1), f32(0.01), f32(0.1), background_start(grid))
+    objective = Objective(
+        huber=f32(0.3),
+        distortion=f32(0.1),
+        sparse_depth=f32(0.1),
+        sparse_depth_scale=f32(0.2),
+        sparsity=f32(0.01),
+        beta=f32(0.01),
     )
-    aimed = torch.zeros_like(rays)
+    rates = LearningRates(
+        density=f32(0.1),
+        base=f32(0.1),
+        harmonic=f32(0.1),
+        decay=f32(0.01),
+        background_decay=f32(0.1),
+        background=background_start(grid),
+    )
+    colours_before = grid.colours.clone()
+    device.forward_backward(grid, optimiser, objective, 0, rays)
+    device.total_variation_step(grid, optimiser, TvWeights(*[f32(0.001)] * 4), 1, len(grid.colours) // 2)
+    gradient = optimiser.gradient.clone()
+    device.rmsprop_step(grid, optimiser, rates)
+
+    picture_rays = torch.zeros_like(rays)
     camera = device.zeros(Camera.COLUMNS)
     camera[: Camera.POSITION] = torch.eye(3).flatten()
     camera[[Camera.FX, Camera.FY, Camera.WIDTH]] = 16
-    device.each(picture_ray, len(aimed), camera, 3, aimed)
-    return [aimed.cpu(), rays[:, Ray.COLOUR : Ray.COLOUR + 3].cpu(), gradient.cpu(), (grid.colours - before).cpu()]
+    device.each(picture_ray, len(picture_rays), camera, 3, picture_rays)
+
+    colours = rays[:, Ray.COLOUR : Ray.COLOUR + 3]
+    steps = grid.colours - colours_before
+    return [picture_rays.cpu(), colours.cpu(), gradient.cpu(), steps.cpu()]
 
 
 def compare(device: Device, trusted: Device) -> None:
-    for name, found, wanted in zip(
-        ("rays", "colours", "gradients", "steps"), outcome(device), outcome(trusted), strict=True
-    ):
-        if not (found - wanted).abs().sum() <= 0.03 * wanted.abs().sum():
+    for name, actual, expected in zip(RESULTS, run_step(device), run_step(trusted), strict=True):
+        if not (actual - expected).abs().sum() <= TOLERANCE * expected.abs().sum():
             raise ArithmeticError(f"its {name} differ from the CPU's")

@@ -12,7 +12,9 @@ from numba.extending import intrinsic, models, overload, register_model
 from ..maths import primitives
 from ..tables import LANES, Voxel
 
-FLOAT, INT, BYTES = ir.FloatType(), ir.IntType(32), ir.IntType(8).as_pointer()
+FLOAT = ir.FloatType()
+INT = ir.IntType(32)
+BYTE_POINTER = ir.IntType(8).as_pointer()
 VECTOR = ir.VectorType(FLOAT, LANES)
 CACHE_LINE = 16  # floats
 
@@ -24,8 +26,8 @@ class LanesType(types.Type):
 
 @register_model(LanesType)
 class LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, VECTOR)
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, VECTOR)
 
 
 lanes = LanesType()
@@ -38,11 +40,13 @@ def _vector(builder: Any, values: list[Any]) -> Any:
     return vector
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointer_type: Any) -> Any:
     """Where (table, row, column) lies in a table of voxels."""
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    row, column = (context.cast(builder, arguments[n], signature.args[n], types.intp) for n in (1, 2))
-    return builder.bitcast(builder.gep(data, [builder.add(builder.mul(row, row.type(Voxel.COLUMNS)), column)]), kind)
+    row = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    column = context.cast(builder, arguments[2], signature.args[2], types.intp)
+    offset = builder.add(builder.mul(row, row.type(Voxel.COLUMNS)), column)
+    return builder.bitcast(builder.gep(data, [offset]), pointer_type)
 
 
 @intrinsic
@@ -56,8 +60,8 @@ def pack(_: Any, values: Any) -> Any:
 @intrinsic
 def total(_: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(FLOAT, [FLOAT, VECTOR])
-        reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{LANES}f32")
+        function_type = ir.FunctionType(FLOAT, [FLOAT, VECTOR])
+        reduce = cgutils.get_or_insert_function(builder.module, function_type, f"llvm.vector.reduce.fadd.v{LANES}f32")
         return builder.call(reduce, [FLOAT(0), arguments[0]], fastmath=["fast"])
 
     return types.float32(value), emit
@@ -86,9 +90,10 @@ def accumulate(table: Any, row: Any, column: int, value: Any) -> None:
 @intrinsic
 def prefetch(_: Any, table: Any, row: Any, column: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [BYTES, INT, INT, INT])
-        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(fetch, [_address(context, builder, signature, arguments, BYTES), INT(0), INT(3), INT(1)])
+        function_type = ir.FunctionType(ir.VoidType(), [BYTE_POINTER, INT, INT, INT])
+        fetch = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        address = _address(context, builder, signature, arguments, BYTE_POINTER)
+        builder.call(fetch, [address, INT(0), INT(3), INT(1)])  # for reading, into every level of the data cache
 
     return types.none(table, row, column), emit
 
@@ -104,7 +109,9 @@ def claim(_: Any, counter: Any, amount: Any) -> Any:
     return types.int64(counter, types.int64), emit
 
 
-def _define(symbol: Callable[..., Any], instruction: str) -> None:
+def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
+    """Overload an operator for lanes on its left, and lanes or a float on its right."""
+
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -118,8 +125,9 @@ def _define(symbol: Callable[..., Any], instruction: str) -> None:
         return (lambda left, right: apply(left, right)) if left == lanes and right in (lanes, types.float32) else None
 
 
-for _symbol, _instruction in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
-    _define(_symbol, _instruction)
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
 
 INTRINSICS: dict[Callable[..., Any], Any] = {
     primitives.pack: pack,

@@ -1,33 +1,39 @@
-"""What the photos say about one point: its signed distance for the surface, and its colour for the texture."""
+"""What the views say about one point: TSDF fusion (Curless and Levoy 1996), and the blending of photos into a texel."""
 
 from ..tables import HALF, ONE, ZERO, Array, Camera, Index, Real, Texels, Vector, Views, f32
-from .lens import dot, project, read, unpack
+from .lens import project
+from .vectors import dot, read, unpack_rgba
 
-SHINE = f32(0.03)  # brightness over the usual at which a photo counts for half
+# A view touches a point by a triangular weight. Its peak is this far behind the surface; both are in bands.
+TOUCH_DEPTH = f32(0.22)
+TOUCH_RADIUS = f32(0.6)
+
+HIGHLIGHT_SCALE = f32(0.03)  # dark channel over the usual at which a photo counts for half
 FEATHER = f32(0.08)  # of a photo's width
-TOUCH_DEPTH, TOUCH_REACH = f32(0.22), f32(0.6)  # bands
+SILHOUETTE_CONFIDENCE = f32(0.01)  # in a view at a silhouette, where the background bleeds in
+MIN_PROBE_WEIGHT = f32(0.3)  # cosine times confidence
 
 
-def quad(views: Views, view: Index, u: Real, v: Real) -> tuple[tuple[Real, ...], tuple[Real, ...]]:
+def bilinear_taps(views: Views, view: Index, u: Real, v: Real) -> tuple[tuple[Real, ...], tuple[Real, ...]]:
     """The four pixels round a position, and their bilinear weights."""
-    column, line, width = int(u - HALF), int(v - HALF), int(views.cameras[view, Camera.WIDTH])
-    x, y, at, pixels = (
-        u - HALF - f32(column),
-        v - HALF - f32(line),
-        views.starts[view] + line * width + column,
-        views.pixels,
-    )
+    column = int(u - HALF)
+    row = int(v - HALF)
+    width = int(views.cameras[view, Camera.WIDTH])
+    x = u - HALF - f32(column)
+    y = v - HALF - f32(row)
+    at = views.starts[view] + row * width + column
+    pixels = views.pixels
     return (
         (pixels[at], pixels[at + 1], pixels[at + width], pixels[at + width + 1]),
         ((ONE - x) * (ONE - y), x * (ONE - y), (ONE - x) * y, x * y),
     )
 
 
-def depth_at(depths: Views, view: Index, u: Real, v: Real, jump: Real) -> Real:
-    """Interpolated within a surface; across an outline, where depths differ by over `jump`, the nearest pixel's."""
-    d, w = quad(depths, view, u, v)
+def depth_at(depths: Views, view: Index, u: Real, v: Real, max_jump: Real) -> Real:
+    """Interpolated within a surface; across a silhouette, where depths span over `max_jump`, the nearest pixel's."""
+    d, w = bilinear_taps(depths, view, u, v)
     depth = w[0] * d[0] + w[1] * d[1] + w[2] * d[2] + w[3] * d[3]
-    if max(d[0], d[1], d[2], d[3]) - min(d[0], d[1], d[2], d[3]) > jump:
+    if max(d[0], d[1], d[2], d[3]) - min(d[0], d[1], d[2], d[3]) > max_jump:
         depth = depths.pixels[depths.starts[view] + int(v) * int(depths.cameras[view, Camera.WIDTH]) + int(u)]
     return depth
 
@@ -37,74 +43,94 @@ def fuse_point(i: Index, points: Array, depths: Views, band: Real, votes: Array)
 
     Last come those whose surface runs through the point, in part where it is only near.
     """
-    point, distances, seen, hidden, touching = read(points[i], 0), ZERO, ZERO, ZERO, ZERO
+    point = read(points[i], 0)
+    distance_sum = ZERO
+    seen = ZERO
+    hidden = ZERO
+    touching = ZERO
     for view in range(depths.cameras.shape[0]):
         u, v, distance = project(depths.cameras[view], point)
         if distance > ZERO:
-            ahead = (depth_at(depths, view, u, v, band) - distance) / band
-            if ahead > -ONE:
-                distances, seen = distances + min(ahead, ONE), seen + ONE
-                touching += max(ONE - abs(ahead + TOUCH_DEPTH) / TOUCH_REACH, ZERO)
+            signed_distance = (depth_at(depths, view, u, v, band) - distance) / band
+            if signed_distance > -ONE:
+                distance_sum += min(signed_distance, ONE)
+                seen += ONE
+                touching += max(ONE - abs(signed_distance + TOUCH_DEPTH) / TOUCH_RADIUS, ZERO)
             else:
                 hidden += ONE
-    votes[i, 0], votes[i, 1], votes[i, 2], votes[i, 3] = distances, seen, hidden, touching
+    votes[i, 0] = distance_sum
+    votes[i, 1] = seen
+    votes[i, 2] = hidden
+    votes[i, 3] = touching
 
 
-def sight(point: Vector, normal: Vector, depths: Views, glow: Views, slack: Real) -> Vector:
-    """How squarely one view sees a point, or 0; how much that counts; and the view's glow there.
+def visibility(point: Vector, normal: Vector, depths: Views, dark_channel: Views, depth_bias: Real) -> Vector:
+    """The cosine at which one view sees a point, or 0; the confidence in that view; and its dark channel there.
 
-    `slack` is how far a point may lie behind the depth map.
+    `depth_bias` is how far a point may lie behind the depth map.
     """
-    camera, cosine, trust, level = depths.cameras[0], ZERO, ONE, ZERO
-    eye = read(camera, Camera.POSITION)
-    facing = dot(normal, (eye[0] - point[0], eye[1] - point[1], eye[2] - point[2]))
+    camera = depths.cameras[0]
+    cosine = ZERO
+    confidence = ONE
+    dark_level = ZERO
+    centre = read(camera, Camera.POSITION)
+    facing = dot(normal, (centre[0] - point[0], centre[1] - point[1], centre[2] - point[2]))
     if facing > ZERO:
         u, v, distance = project(camera, point)
         if distance > ZERO:
-            d, w = quad(depths, 0, u, v)
-            allowed = slack / max(facing / distance, f32(0.25))
-            if min(d[0], d[1], d[2], d[3]) > distance - allowed:
-                g, _ = quad(glow, 0, u, v)
-                cosine, level = facing / distance, w[0] * g[0] + w[1] * g[1] + w[2] * g[2] + w[3] * g[3]
-                if max(d[0], d[1], d[2], d[3]) > distance + allowed:  # on an outline, the background bleeds in
-                    trust = f32(0.01)
-    return cosine, trust, level
+            d, w = bilinear_taps(depths, 0, u, v)
+            tolerance = depth_bias / max(facing / distance, f32(0.25))
+            if min(d[0], d[1], d[2], d[3]) > distance - tolerance:
+                levels, _ = bilinear_taps(dark_channel, 0, u, v)
+                cosine = facing / distance
+                dark_level = w[0] * levels[0] + w[1] * levels[1] + w[2] * levels[2] + w[3] * levels[3]
+                if max(d[0], d[1], d[2], d[3]) > distance + tolerance:
+                    confidence = SILHOUETTE_CONFIDENCE
+    return cosine, confidence, dark_level
 
 
 def probe_texel(
-    i: Index, points: Array, normals: Array, depths: Views, glow: Views, slack: Real, dark_channel: Array
+    i: Index, points: Array, normals: Array, depths: Views, dark_channel: Views, depth_bias: Real, dark_levels: Array
 ) -> None:
-    """One view's glow at a texel, or -1 where it has no fair sight of it."""
-    cosine, trust, level = sight(read(points[i], 0), read(normals[i], 0), depths, glow, slack)
-    dark_channel[i] = level if cosine * trust > f32(0.3) else -ONE
+    """Leaves one view's dark channel at a texel, or -1 where it does not see the texel well."""
+    point = read(points[i], 0)
+    normal = read(normals[i], 0)
+    cosine, confidence, dark_level = visibility(point, normal, depths, dark_channel, depth_bias)
+    dark_levels[i] = dark_level if cosine * confidence > MIN_PROBE_WEIGHT else -ONE
 
 
 def bake_texel(
-    i: Index, texels: Texels, photo: Views, depths: Views, glow: Views, gain: Array, slack: Real, merit: Real
+    i: Index,
+    texels: Texels,
+    photo: Views,
+    depths: Views,
+    dark_channel: Views,
+    gain: Array,
+    depth_bias: Real,
+    merit: Real,
 ) -> None:
     """Add one photo's colour to a texel that it sees, weighted steeply by its `merit` and its pixels there.
 
     It counts for less where it is brighter than is usual at that texel, and it fades out towards its own edges.
     """
-    point, camera = read(texels.points[i], 0), photo.cameras[0]
-    cosine, trust, level = sight(point, read(texels.normals[i], 0), depths, glow, slack)
+    point = read(texels.points[i], 0)
+    camera = photo.cameras[0]
+    normal = read(texels.normals[i], 0)
+    cosine, confidence, dark_level = visibility(point, normal, depths, dark_channel, depth_bias)
     if cosine > ZERO:
         u, v, distance = project(camera, point)
         if distance > ZERO:
             width, height = camera[Camera.WIDTH], camera[Camera.HEIGHT]
-            detail, shine = (
-                cosine * camera[Camera.FX] * merit / distance,
-                max(level - texels.dark_channel[i], ZERO) / SHINE,
-            )
-            trust *= min(min(u, v, width - u, height - v) / (FEATHER * width), ONE) / (
-                ONE + shine * shine * shine * shine
-            )
-            weight = detail * detail * detail * detail * cosine * cosine * trust
-            pixels, shares = quad(photo, 0, u, v)
-            for corner in range(4):
-                red, green, blue, alpha = unpack(pixels[corner])
-                share = weight * shares[corner] * alpha * alpha
-                texels.sums[i, 0] += share * red / gain[0]
-                texels.sums[i, 1] += share * green / gain[1]
-                texels.sums[i, 2] += share * blue / gain[2]
-                texels.sums[i, 3] += share
+            detail = cosine * camera[Camera.FX] * merit / distance
+            highlight = max(dark_level - texels.dark_channel[i], ZERO) / HIGHLIGHT_SCALE
+            feather = min(min(u, v, width - u, height - v) / (FEATHER * width), ONE)
+            confidence *= feather / (ONE + highlight * highlight * highlight * highlight)
+            view_weight = detail * detail * detail * detail * cosine * cosine * confidence
+            pixels, tap_weights = bilinear_taps(photo, 0, u, v)
+            for tap in range(4):
+                red, green, blue, alpha = unpack_rgba(pixels[tap])
+                weight = view_weight * tap_weights[tap] * alpha * alpha
+                texels.sums[i, 0] += weight * red / gain[0]
+                texels.sums[i, 1] += weight * green / gain[1]
+                texels.sums[i, 2] += weight * blue / gain[2]
+                texels.sums[i, 3] += weight

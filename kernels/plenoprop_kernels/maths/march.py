@@ -1,13 +1,16 @@
-"""The walk along a ray, through density alone."""
+"""Ray marching through density alone, with empty-space skipping, early termination and Russian roulette.
+
+A signed distance becomes opacity as in NeuS (Wang et al. 2021).
+"""
 
 import math
 
 from ..tables import (
     BRICK,
-    DARK,
     EMPTY,
     FAINT,
     HALF,
+    MIN_TRANSMITTANCE,
     ONE,
     RELU,
     SDF,
@@ -24,113 +27,144 @@ from ..tables import (
     f32,
     u32,
 )
-from .contraction import FOLD_SPEED, distance_at, ray_contraction, span, warp
-from .lens import read, write
+from .contraction import MAX_TAIL_SPEED, distance_at, ray_bounds, ray_contraction, warp
+from .vectors import read, write
 
 
-def corners(grid: Grid, point: Vector) -> tuple[tuple[Index, ...], tuple[Real, ...]]:
+def trilinear_taps(grid: Grid, point: Vector) -> tuple[tuple[Index, ...], tuple[Real, ...]]:
     """The eight lattice points round a point, and their trilinear weights."""
     i, j, k = u32(point[0]), u32(point[1]), u32(point[2])
     x, y, z = point[0] - f32(i), point[1] - f32(j), point[2] - f32(k)
-    a = u32(u32(i * grid.size_y + j) * grid.size_z + k)
-    b, c = u32(a + grid.size_z), u32(a + grid.size_y * grid.size_z)
-    d, one = u32(c + grid.size_z), u32(1)
-    wa, wb, wc, wd, low = (ONE - x) * (ONE - y), (ONE - x) * y, x * (ONE - y), x * y, ONE - z
+    # The lower cells and the weights of the four edges along z. The digits are the steps in x and y.
+    c00 = u32(u32(i * grid.size_y + j) * grid.size_z + k)
+    c01 = u32(c00 + grid.size_z)
+    c10 = u32(c00 + grid.size_y * grid.size_z)
+    c11 = u32(c10 + grid.size_z)
+    one = u32(1)
+    w00 = (ONE - x) * (ONE - y)
+    w01 = (ONE - x) * y
+    w10 = x * (ONE - y)
+    w11 = x * y
+    low = ONE - z
     return (
-        (a, u32(a + one), b, u32(b + one), c, u32(c + one), d, u32(d + one)),
-        (wa * low, wa * z, wb * low, wb * z, wc * low, wc * z, wd * low, wd * z),
+        (c00, u32(c00 + one), c01, u32(c01 + one), c10, u32(c10 + one), c11, u32(c11 + one)),
+        (w00 * low, w00 * z, w01 * low, w01 * z, w10 * low, w10 * z, w11 * low, w11 * z),
     )
 
 
 def density_at(grid: Grid, point: Vector) -> Real:
-    at, w = corners(grid, point)
-    d = grid.density
-    near = w[0] * d[at[0]] + w[1] * d[at[1]] + w[2] * d[at[2]] + w[3] * d[at[3]]
-    return near + (w[4] * d[at[4]] + w[5] * d[at[5]] + w[6] * d[at[6]] + w[7] * d[at[7]])
+    cells, w = trilinear_taps(grid, point)
+    raw = grid.density
+    low_x = w[0] * raw[cells[0]] + w[1] * raw[cells[1]] + w[2] * raw[cells[2]] + w[3] * raw[cells[3]]
+    high_x = w[4] * raw[cells[4]] + w[5] * raw[cells[5]] + w[6] * raw[cells[6]] + w[7] * raw[cells[7]]
+    return low_x + high_x
 
 
-def opacity(grid: Grid, before: Real, raw: Real) -> tuple[Real, Real]:
-    """Of the stride in which raw density went from `before` to `raw`; and the slope of its optical thickness.
+def opacity(grid: Grid, previous_raw: Real, raw: Real) -> tuple[Real, Real]:
+    """Of the stride in which raw density went from `previous_raw` to `raw`; and the slope of its optical thickness.
 
     With softplus it is 1 - exp(-softplus(raw)), which is the logistic function. A signed distance lets through the
     share by which its logistic fell. Its slope is that of a shift, so training moves the surface and cannot blur it.
     """
-    alpha, slope = ZERO, ONE
+    alpha = ZERO
+    slope = ONE
     if raw > (ZERO if grid.rule == f32(RELU) else f32(FAINT)):
-        clear = math.exp(-min(raw, f32(15)))
+        decay = math.exp(-min(raw, f32(15)))
         if grid.rule == f32(RELU):
-            alpha = ONE - clear
+            alpha = ONE - decay
         elif grid.rule == f32(SOFTPLUS):
-            alpha = slope = ONE / (ONE + clear)
-        elif raw > before:
-            outside, was_outside = clear / (ONE + clear), ONE / (ONE + math.exp(min(before, f32(15))))
+            alpha = slope = ONE / (ONE + decay)
+        elif raw > previous_raw:
+            outside = decay / (ONE + decay)
+            was_outside = ONE / (ONE + math.exp(min(previous_raw, f32(15))))
             slope = max(was_outside - outside, ZERO)
             alpha = slope / was_outside
     return alpha, slope
 
 
-def gap_at(grid: Grid, point: Vector) -> Real:
+def clearance_at(grid: Grid, point: Vector) -> Real:
+    """The skip grid's distance, in bricks, from a point to the nearest occupied one. It is 1 outside the lattice."""
     x, y, z = point
     beyond = max(x + ONE - f32(grid.size_x), y + ONE - f32(grid.size_y), z + ONE - f32(grid.size_z))
-    gap = ONE
+    clearance = ONE
     if min(x, y, z) >= ZERO and beyond < ZERO:
-        shrink = f32(1 / BRICK)
-        gap = f32(grid.skip_grid[u32(x * shrink), u32(y * shrink), u32(z * shrink)])
-    return gap
+        per_brick = f32(1 / BRICK)
+        clearance = f32(grid.skip_grid[u32(x * per_brick), u32(y * per_brick), u32(z * per_brick)])
+    return clearance
 
 
 def march(grid: Grid, min_weight: Real, ray: Array, samples: Array) -> int:
-    """Keep the samples that show, and leave the ray's light and median depth. Returns how many were kept.
+    """Keep the samples that show, and leave the ray's transmittance and median depth. Returns how many were kept.
 
-    A sample lighter than `min_weight` is kept by chance, in proportion to its weight, and then weighs a quantum.
-    So at most 1 / quantum + 1 are kept however long the ray is, and no ray is cut short.
+    Russian roulette keeps a sample lighter than `min_weight` by chance, in proportion to its weight, and it then weighs
+    `min_weight`. So at most 1 / min_weight + 1 are kept however long the ray is, and no ray is cut short.
     """
     space = grid.space
     contraction = ray_contraction(space, ray)
-    first, last = span(grid, ray, contraction)
-    origin, heading, chord, bend = read(ray, Ray.ORIGIN), read(ray, Ray.DIRECTION), contraction[1], contraction[2]
-    step, per_voxel, jitter = f32(STRIDE) * grid.voxel, ONE / grid.voxel, ray[Ray.JITTER]
-    straight_pace = f32(BRICK / STRIDE) / max(abs(heading[0]), abs(heading[1]), abs(heading[2]))
-    folded_pace, per_step = f32(BRICK / STRIDE) / FOLD_SPEED, ONE / step
-    index, owed = f32(math.ceil(min(first, last) * per_step - jitter)), ray[Ray.PHASE] * min_weight
-    light, depth, kept, raw = ONE, ZERO, 0, f32(EMPTY)
-    while light > f32(DARK) and first < last:
-        place = (index + jitter) * step
-        if not place < last:
+    first, last = ray_bounds(grid, ray, contraction)
+    origin = read(ray, Ray.ORIGIN)
+    direction = read(ray, Ray.DIRECTION)
+    foreground_end = contraction[1]
+    linear_end = contraction[2]
+    step = f32(STRIDE) * grid.voxel
+    per_voxel = ONE / grid.voxel
+    jitter = ray[Ray.JITTER]
+    linear_steps_per_brick = f32(BRICK / STRIDE) / max(abs(direction[0]), abs(direction[1]), abs(direction[2]))
+    tail_steps_per_brick = f32(BRICK / STRIDE) / MAX_TAIL_SPEED
+    per_step = ONE / step
+
+    index = f32(math.ceil(min(first, last) * per_step - jitter))
+    roulette = ray[Ray.PHASE] * min_weight  # weight gathers here, and each `min_weight` of it keeps a sample
+    transmittance = ONE
+    depth = ZERO
+    count = 0
+    raw = f32(EMPTY)
+    while transmittance > f32(MIN_TRANSMITTANCE) and first < last:
+        arc_length = (index + jitter) * step
+        if not arc_length < last:
             break
-        t = distance_at(space, contraction, place)
-        point = (origin[0] + t * heading[0], origin[1] + t * heading[1], origin[2] + t * heading[2])
-        x, y, z = warp(space, point, abs(place) < chord)
+        t = distance_at(space, contraction, arc_length)
+        point = (origin[0] + t * direction[0], origin[1] + t * direction[1], origin[2] + t * direction[2])
+        x, y, z = warp(space, point, abs(arc_length) < foreground_end)
         point = ((x - grid.origin_x) * per_voxel, (y - grid.origin_y) * per_voxel, (z - grid.origin_z) * per_voxel)
-        gap = gap_at(grid, point)
+        clearance = clearance_at(grid, point)
         index += ONE
-        if gap > ZERO:
-            leap = (gap - ONE) * straight_pace
-            if abs(place) + leap * step > bend:
-                leap = (gap - ONE) * folded_pace
-            if place < chord:  # a gap says nothing of the other ball
-                leap = min(leap, max(((chord if place > -chord else -chord) - place) * per_step - HALF, ZERO))
-            index, raw = index + f32(u32(leap)), f32(EMPTY)
+        if clearance > ZERO:
+            skipped = (clearance - ONE) * linear_steps_per_brick
+            if abs(arc_length) + skipped * step > linear_end:
+                skipped = (clearance - ONE) * tail_steps_per_brick
+            if arc_length < foreground_end:  # a clearance says nothing of the other ball
+                boundary = foreground_end if arc_length > -foreground_end else -foreground_end
+                skipped = min(skipped, max((boundary - arc_length) * per_step - HALF, ZERO))
+            index += f32(u32(skipped))
+            raw = f32(EMPTY)
             continue
-        before, raw = raw, density_at(grid, point)
-        alpha, slope = opacity(grid, before, raw)
+        previous_raw = raw
+        raw = density_at(grid, point)
+        alpha, slope = opacity(grid, previous_raw, raw)
         if alpha > ZERO:
             if grid.rule == f32(SDF):  # the stride ends here, so its colour is half a stride back
                 back = f32(STRIDE / 2)
-                place = place - HALF * step
-                point = (point[0] - back * heading[0], point[1] - back * heading[1], point[2] - back * heading[2])
-            weight = alpha * light
-            if light >= HALF > light - weight:
-                depth = distance_at(space, contraction, min(place + step * ((light - HALF) / weight - HALF), last))
-            owed += min(weight, min_weight)
-            if owed >= min_weight:
-                owed -= min_weight
-                sample = samples[kept]
+                arc_length = arc_length - HALF * step
+                point = (point[0] - back * direction[0], point[1] - back * direction[1], point[2] - back * direction[2])
+            weight = alpha * transmittance
+            if transmittance >= HALF > transmittance - weight:
+                median = arc_length + step * ((transmittance - HALF) / weight - HALF)
+                depth = distance_at(space, contraction, min(median, last))
+            roulette += min(weight, min_weight)
+            if roulette >= min_weight:
+                roulette -= min_weight
+                sample = samples[count]
                 write(sample, Sample.POINT, point)
-                sample[Sample.PLACE], sample[Sample.WEIGHT] = place, max(weight, min_weight)
-                sample[Sample.ALPHA], sample[Sample.TRANSMITTANCE] = alpha, light - weight
-                sample[Sample.SHARE], sample[Sample.SLOPE] = max(ONE, min_weight / weight), slope
-                kept += 1
-            light -= weight
-    ray[Ray.TRANSMITTANCE], ray[Ray.DEPTH], ray[Ray.SAMPLE_COUNT] = light, depth, f32(kept)
-    return kept
+                sample[Sample.ARC_LENGTH] = arc_length
+                sample[Sample.WEIGHT] = max(weight, min_weight)
+                sample[Sample.ALPHA] = alpha
+                sample[Sample.TRANSMITTANCE] = transmittance - weight
+                sample[Sample.MULTIPLICITY] = max(ONE, min_weight / weight)
+                sample[Sample.THICKNESS_SLOPE] = slope
+                count += 1
+            transmittance -= weight
+    ray[Ray.TRANSMITTANCE] = transmittance
+    ray[Ray.DEPTH] = depth
+    ray[Ray.SAMPLE_COUNT] = f32(count)
+    return count

@@ -1,75 +1,105 @@
-"""Training rays: drawn afresh from the 8-bit photos at each step, and accounted for afterwards."""
+"""Training rays: drawn afresh from the 8-bit photos at each step, by stratified importance sampling of an error map."""
 
 from ..tables import HALF, ONE, TILE, UNKNOWN_ALPHA, ZERO, Array, Camera, Index, Ray, RaySampler, Real, Views, f32, u32
-from .contraction import ENDLESS
-from .lens import aim, read, unpack, write
+from .contraction import UNBOUNDED
+from .lens import unproject
 from .primitives import add
+from .vectors import read, unpack_rgba, write
 
-ERROR_MEMORY = f32(0.85)
-CLIPPED = f32(0.98)
+ERROR_DECAY = f32(0.85)  # of the error map's moving average, for each ray
+# A channel of a ray counts towards its photo's exposure only under both of these.
+OPAQUE_TRANSMITTANCE = f32(0.05)
+CLIPPED_LEVEL = f32(0.98)
 
 
-def scramble(value: Index) -> Index:
-    """The PCG hash."""
+def pcg_hash(value: Index) -> Index:
+    """As given by Jarzynski and Olano (2020)."""
     state = u32(u32(value) * u32(747796405) + u32(2891336453))
     word = u32(u32((state >> u32((state >> u32(28)) + u32(4))) ^ state) * u32(277803737))
     return u32((word >> u32(22)) ^ word)
 
 
-def fraction(bits: Index) -> Real:
+def uniform(bits: Index) -> Real:
+    """The lowest 16 bits, as a number in [0, 1)."""
     return f32(u32(bits & u32(0xFFFF))) * f32(1 / 0x10000)
 
 
 def draw_ray(
-    r: Index, count: Index, anchored: Index, patch: Index, seed: Index, views: Views, sampler: RaySampler, rays: Array
+    r: Index,
+    count: Index,
+    sparse_count: Index,
+    patch: Index,
+    seed: Index,
+    views: Views,
+    sampler: RaySampler,
+    rays: Array,
 ) -> None:
-    """The first `anchored` rays go through known points. The rest take a ticket from each of equal shares.
+    """The first `sparse_count` rays go through known points. The rest draw tiles from equal strata of the inverse CDF.
 
-    `patch` rays in a row share a ticket, and so much of the memory that they read.
+    `patch` rays in a row share a tile, and so much of the memory that they read.
     """
-    bits, ray, tile = scramble(scramble(seed) + u32(r)), rays[r], -1
-    more = scramble(bits)
-    if r < anchored:
-        sparse_depth = sampler.sparse_depths[u32(bits % u32(sampler.sparse_depths.shape[0]))]
-        photo, u, v = u32(sparse_depth[0]), sparse_depth[1], sparse_depth[2]
+    ray_bits = pcg_hash(pcg_hash(seed) + u32(r))
+    ray = rays[r]
+    tile = -1
+    pixel_bits = pcg_hash(ray_bits)
+    if r < sparse_count:
+        sparse_depth = sampler.sparse_depths[u32(ray_bits % u32(sampler.sparse_depths.shape[0]))]
+        photo = u32(sparse_depth[0])
+        u, v = sparse_depth[1], sparse_depth[2]
         ray[Ray.SPARSE_DEPTH] = sparse_depth[3]
     else:
-        inverse_cdf = u32(sampler.inverse_cdf.shape[0])
-        first = r - (r - anchored) % patch
-        luck = fraction(scramble(scramble(seed) + u32(first)))
-        share = (f32(first - anchored) + luck * f32(patch)) / f32(count - anchored)
-        tile = sampler.inverse_cdf[min(u32(share * f32(inverse_cdf)), u32(inverse_cdf - u32(1)))]
-        photo, left, top = u32(sampler.tiles[tile, 0]), f32(sampler.tiles[tile, 1]), f32(sampler.tiles[tile, 2])
-        across = min(f32(TILE), views.cameras[photo, Camera.WIDTH] - left)
-        down = min(f32(TILE), views.cameras[photo, Camera.HEIGHT] - top)
-        u, v = left + f32(u32(across * fraction(more))) + HALF, top + f32(u32(down * fraction(more >> u32(16)))) + HALF
+        entries = u32(sampler.inverse_cdf.shape[0])
+        patch_start = r - (r - sparse_count) % patch
+        within_stratum = uniform(pcg_hash(pcg_hash(seed) + u32(patch_start)))
+        quantile = (f32(patch_start - sparse_count) + within_stratum * f32(patch)) / f32(count - sparse_count)
+        tile = sampler.inverse_cdf[min(u32(quantile * f32(entries)), u32(entries - u32(1)))]
+        photo = u32(sampler.tiles[tile, 0])
+        left, top = f32(sampler.tiles[tile, 1]), f32(sampler.tiles[tile, 2])
+        tile_width = min(f32(TILE), views.cameras[photo, Camera.WIDTH] - left)
+        tile_height = min(f32(TILE), views.cameras[photo, Camera.HEIGHT] - top)
+        u = left + f32(u32(tile_width * uniform(pixel_bits))) + HALF
+        v = top + f32(u32(tile_height * uniform(pixel_bits >> u32(16)))) + HALF
         ray[Ray.SPARSE_DEPTH] = ZERO
     camera = views.cameras[photo]
-    aim(camera, u, v, ray)
-    red, green, blue, alpha = unpack(views.pixels[views.starts[photo] + int(v) * int(camera[Camera.WIDTH]) + int(u)])
-    if abs(alpha * f32(255) - f32(UNKNOWN_ALPHA)) < HALF:
-        ray[Ray.NEAR], alpha = ENDLESS, ZERO  # it meets nothing, which is then what it wants
+    unproject(camera, u, v, ray)
+
+    pixel = views.pixels[views.starts[photo] + int(v) * int(camera[Camera.WIDTH]) + int(u)]
+    red, green, blue, alpha = unpack_rgba(pixel)
+    if abs(alpha * f32(255) - f32(UNKNOWN_ALPHA)) < HALF:  # the ray meets nothing, which is then its target
+        ray[Ray.NEAR] = UNBOUNDED
+        alpha = ZERO
     # A random backdrop keeps fog out of empty space: no colour of fog can match it.
-    back_red, back_green, back_blue, _ = unpack(scramble(more))
-    if sampler.backdrop[0] >= ZERO and alpha > ZERO:  # the prop's outline is already blended with this colour
+    back_red, back_green, back_blue, _ = unpack_rgba(pcg_hash(pixel_bits))
+    if sampler.backdrop[0] >= ZERO and alpha > ZERO:  # the prop's silhouette is already blended with this colour
         back_red, back_green, back_blue = read(sampler.backdrop, 0)
-    ray[Ray.MASK_TRANSMITTANCE] = clear = ONE - alpha
+    transmittance = ONE - alpha
+    ray[Ray.MASK_TRANSMITTANCE] = transmittance
     write(ray, Ray.BACKDROP, (back_red, back_green, back_blue))
-    wanted = (red * alpha + back_red * clear, green * alpha + back_green * clear, blue * alpha + back_blue * clear)
-    write(ray, Ray.TARGET, wanted)
+    target = (
+        red * alpha + back_red * transmittance,
+        green * alpha + back_green * transmittance,
+        blue * alpha + back_blue * transmittance,
+    )
+    write(ray, Ray.TARGET, target)
     write(ray, Ray.GAIN, read(sampler.gains[photo], 0))
-    ray[Ray.JITTER], ray[Ray.PHASE] = fraction(bits >> u32(16)), fraction(scramble(more + u32(1)))
-    sampler.sources[r, 0], sampler.sources[r, 1] = photo, tile
+    ray[Ray.JITTER] = uniform(ray_bits >> u32(16))
+    ray[Ray.PHASE] = uniform(pcg_hash(pixel_bits + u32(1)))
+    sampler.sources[r, 0] = photo
+    sampler.sources[r, 1] = tile
 
 
 def tally_ray(r: Index, sampler: RaySampler, rays: Array) -> None:
     """Record a traced ray's error for its tile, and its brightness for its photo's exposure."""
-    ray, photo, tile, error = rays[r], sampler.sources[r, 0], sampler.sources[r, 1], ZERO
+    ray = rays[r]
+    photo = sampler.sources[r, 0]
+    tile = sampler.sources[r, 1]
+    error = ZERO
     for channel in range(3):
-        wanted, colour = ray[Ray.TARGET + channel], ray[Ray.COLOUR + channel]
-        error += abs(colour - wanted)
-        if ray[Ray.TRANSMITTANCE] < f32(0.05) and wanted < CLIPPED:
-            add(sampler.brightness, photo, channel, wanted)
+        target = ray[Ray.TARGET + channel]
+        colour = ray[Ray.COLOUR + channel]
+        error += abs(colour - target)
+        if ray[Ray.TRANSMITTANCE] < OPAQUE_TRANSMITTANCE and target < CLIPPED_LEVEL:
+            add(sampler.brightness, photo, channel, target)
             add(sampler.brightness, photo, channel + 3, colour)
     if tile >= 0:
-        sampler.error_map[tile] = ERROR_MEMORY * sampler.error_map[tile] + (ONE - ERROR_MEMORY) * error
+        sampler.error_map[tile] = ERROR_DECAY * sampler.error_map[tile] + (ONE - ERROR_DECAY) * error

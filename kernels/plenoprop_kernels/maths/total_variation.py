@@ -1,11 +1,11 @@
-"""Total variation between a voxel and its six neighbours."""
+"""Total variation between a voxel and its six neighbours, with a Charbonnier penalty on each difference."""
 
 import math
 
 from ..tables import (
-    COLOUR_KNEE,
-    DENSITY_KNEE,
-    DIVIDE,
+    BACKGROUND_MIN_X,
+    TV_COLOUR_EPSILON,
+    TV_DENSITY_EPSILON,
     ZERO,
     Grid,
     Index,
@@ -17,32 +17,43 @@ from ..tables import (
     u32,
 )
 from .primitives import accumulate, load, total
-from .shading import base_lanes
+from .shading import dc_lanes
 
 
-def smooth_voxel(v: Index, grid: Grid, optimiser: OptimiserState, tv_weights: TvWeights) -> None:
-    at, plane = i64(optimiser.row_cells[v]), i64(grid.size_y) * i64(grid.size_z)
-    i, j, k = at // plane, at // i64(grid.size_z) % i64(grid.size_y), at % i64(grid.size_z)
-    density_weight, colour_weight = tv_weights.density, tv_weights.colour
-    if grid.space.shell > ZERO and grid.origin_x + f32(i) * grid.voxel > f32(DIVIDE):
-        density_weight, colour_weight = tv_weights.background_density, tv_weights.background_colour
-    table, gradient = grid.colours, optimiser.gradient
-    indices, sizes = (i, j, k), (i64(grid.size_x), i64(grid.size_y), i64(grid.size_z))
+def add_tv_gradient(v: Index, grid: Grid, optimiser: OptimiserState, tv_weights: TvWeights) -> None:
+    cell = i64(optimiser.row_cells[v])
+    plane = i64(grid.size_y) * i64(grid.size_z)
+    i = cell // plane
+    j = cell // i64(grid.size_z) % i64(grid.size_y)
+    k = cell % i64(grid.size_z)
+    density_weight = tv_weights.density
+    colour_weight = tv_weights.colour
+    if grid.space.shell > ZERO and grid.origin_x + f32(i) * grid.voxel > f32(BACKGROUND_MIN_X):
+        density_weight = tv_weights.background_density
+        colour_weight = tv_weights.background_colour
+    table = grid.colours
+    gradient = optimiser.gradient
+    indices = (i, j, k)
+    sizes = (i64(grid.size_x), i64(grid.size_y), i64(grid.size_z))
     strides = (plane, i64(grid.size_z), i64(1))
     for side in range(6):
-        axis, way = side // 2, side % 2 * 2 - 1
-        other = at + way * strides[axis]
-        if 0 <= indices[axis] + way < sizes[axis] and grid.links[other] > 0:
-            row, rise = u32(grid.links[other]), grid.density[at] - grid.density[other]
+        axis = side // 2
+        sign = side % 2 * 2 - 1
+        neighbour = cell + sign * strides[axis]
+        if 0 <= indices[axis] + sign < sizes[axis] and grid.links[neighbour] > 0:
+            row = u32(grid.links[neighbour])
+            # The differences from that neighbour.
+            density = grid.density[cell] - grid.density[neighbour]
             red = load(table, v, Voxel.RED) - load(table, row, Voxel.RED)
             green = load(table, v, Voxel.GREEN) - load(table, row, Voxel.GREEN)
             blue = load(table, v, Voxel.BLUE) - load(table, row, Voxel.BLUE)
-            base = load(table, v, Voxel.SH_DC) - load(table, row, Voxel.SH_DC)
-            squared = total(red * red + green * green + blue * blue + base * base)
-            pull = colour_weight / math.sqrt(squared + f32(COLOUR_KNEE) * f32(COLOUR_KNEE))
-            push = density_weight * rise / math.sqrt(rise * rise + f32(DENSITY_KNEE) * f32(DENSITY_KNEE))
-            accumulate(gradient, v, Voxel.RED, red * pull)
-            accumulate(gradient, v, Voxel.GREEN, green * pull)
-            accumulate(gradient, v, Voxel.BLUE, blue * pull)
-            accumulate(gradient, v, Voxel.SH_DC, base * pull + base_lanes(ZERO, ZERO, ZERO, push))
+            dc = load(table, v, Voxel.SH_DC) - load(table, row, Voxel.SH_DC)
+            squared = total(red * red + green * green + blue * blue + dc * dc)
+            colour_scale = colour_weight / math.sqrt(squared + f32(TV_COLOUR_EPSILON) * f32(TV_COLOUR_EPSILON))
+            epsilon = f32(TV_DENSITY_EPSILON)
+            d_density = density_weight * density / math.sqrt(density * density + epsilon * epsilon)
+            accumulate(gradient, v, Voxel.RED, red * colour_scale)
+            accumulate(gradient, v, Voxel.GREEN, green * colour_scale)
+            accumulate(gradient, v, Voxel.BLUE, blue * colour_scale)
+            accumulate(gradient, v, Voxel.SH_DC, dc * colour_scale + dc_lanes(ZERO, ZERO, ZERO, d_density))
     optimiser.touched[v] = max(u32(optimiser.touched[v]), u32(1))
