@@ -53,7 +53,7 @@ def main(path: Path) -> None:
     for name in LABELS:
         setattr(device, name, timed(name, getattr(device, name)))
     phase = trainer.phases[-1]
-    step = trainer.stepper(phase)
+    step = trainer.make_step(phase)
     march = timed("march", device.find_depths)
     for _ in range(STEPS):
         step()

@@ -14,11 +14,11 @@ from torch.nn.functional import softplus
 
 from .sparse import origin_of, shape_of
 from .tables import (
-    APART,
     BACKGROUND_MIN_X,
+    BACKGROUND_OFFSET,
     BETA_FLOOR,
     EMPTY,
-    FAINT,
+    MIN_RAW_DENSITY,
     MIN_TRANSMITTANCE,
     RELU,
     SDF,
@@ -37,7 +37,7 @@ from .tables import (
 
 class Rendering(NamedTuple):
     colour: Tensor
-    light: Tensor  # each ray's transmittance
+    transmittance: Tensor
     depth: Tensor
     weights: Tensor  # per ray and sample, as are the next two
     thickness: Tensor  # optical
@@ -115,7 +115,7 @@ class Contraction:
             return points
         radius = (points.norm(dim=-1, keepdim=True) / self.spread).clamp(min=1)
         contracted = self.zoom / self.spread * points / radius * (1 + self.shell * (1 - 1 / radius))
-        centre = points.new_tensor([APART + self.zoom * (1 + self.shell), 0, 0])
+        centre = points.new_tensor([BACKGROUND_OFFSET + self.zoom * (1 + self.shell), 0, 0])
         in_foreground = arc_length.abs() < self.foreground_end
         return points.where(in_foreground[..., None], contracted + centre)
 
@@ -133,7 +133,7 @@ def interpolate(grid: Grid, points: Tensor) -> tuple[Tensor, Tensor]:
         cell = ((corner[..., 0] * size[1] + corner[..., 1]) * size[2] + corner[..., 2]).long()
         raw = raw + weight * grid.density[cell]
         coefficients = coefficients + weight[..., None] * grid.colours[grid.links[cell]]
-    return raw.where(inside, 2 * FAINT), coefficients
+    return raw.where(inside, 2 * MIN_RAW_DENSITY), coefficients
 
 
 def render(grid: Grid, rays: Tensor) -> Rendering:
@@ -150,7 +150,7 @@ def render(grid: Grid, rays: Tensor) -> Rendering:
     raw, coefficients = interpolate(grid, (warped - origin_of(grid)) / float(grid.voxel))
 
     past_near = arc_lengths >= contraction.arc_length(rays[:, Ray.NEAR, None])
-    marched = past_near & (arc_lengths < contraction.last) & (raw > FAINT)
+    marched = past_near & (arc_lengths < contraction.last) & (raw > MIN_RAW_DENSITY)
     thickness = raw.relu() if grid.rule == RELU else softplus(raw)
     if grid.rule == SDF:  # a stride's thickness is softplus's rise over it, and only a shift has a gradient
         previous_raw = raw.detach().where(past_near, EMPTY).roll(1, 1)
@@ -182,7 +182,7 @@ def loss(rendering: Rendering, rays: Tensor, objective: Objective) -> Tensor:
     """A Huber loss on colour, and the weighted priors."""
     weights = rendering.weights
     arc_lengths = rendering.arc_lengths
-    transmittance = rendering.light
+    transmittance = rendering.transmittance
 
     error = (rendering.colour - rays[:, Ray.TARGET : Ray.TARGET + 3]).abs()
     clipped = error.clamp(max=float(objective.huber))
@@ -225,7 +225,7 @@ def total_variation(grid: Grid, tv_weights: TvWeights) -> Tensor:
     return total
 
 
-def shape_push(grid: Grid, regulariser: SdfRegulariser) -> Tensor:
+def sdf_regulariser_gradient(grid: Grid, regulariser: SdfRegulariser) -> Tensor:
     """The regulariser's gradient at each voxel near the surface of a signed distance.
 
     The eikonal term holds its slope at 1. Curvature diffuses from voxel to voxel as heat does, and only so fast across

@@ -8,7 +8,7 @@ from .tables import (
     BACKGROUND_MIN_X,
     BRICK,
     EMPTY,
-    FAINT,
+    MIN_RAW_DENSITY,
     RELU,
     SOFTPLUS,
     Grid,
@@ -99,7 +99,7 @@ def background_start(grid: Grid) -> Index:
 
 def refresh_skip_grid(grid: Grid) -> None:
     """Let rays skip the voxels that have faded, too."""
-    threshold = 0 if grid.rule == RELU else FAINT
+    threshold = 0 if grid.rule == RELU else MIN_RAW_DENSITY
     grid.skip_grid[:] = build_skip_grid(grid.density.view(shape_of(grid)) > threshold)
 
 

@@ -30,13 +30,13 @@ UNKNOWN_ALPHA = 1  # the level that marks a pixel which training must not look a
 
 STRIDE = 0.75  # voxels between a ray's samples
 EMPTY = -12.0  # raw density where the grid has no voxel
-FAINT = -7.0  # raw density under which a sample counts as clear
+MIN_RAW_DENSITY = -7.0  # raw density under which a sample counts as clear
 MIN_TRANSMITTANCE = 5e-3  # at which a ray terminates
 BRICK = 2  # cells along the side of one entry of Grid.skip_grid
 TILE = 16  # pixels along the side of the squares that training rays are drawn from
 LANES = 8  # floats that the primitives work on side by side
-APART = 1.4  # from the foreground's centre to the background's edge, on the lattice
-BACKGROUND_MIN_X = (1 + APART) / 2  # the x that parts the foreground from the background
+BACKGROUND_OFFSET = 1.4  # from the foreground's centre to the background's edge, on the lattice
+BACKGROUND_MIN_X = (1 + BACKGROUND_OFFSET) / 2  # the x that parts the foreground from the background
 BETA_FLOOR = 0.01  # keeps the beta prior's logarithms finite
 
 # Total variation is a Charbonnier penalty, which is smooth for differences under these.

@@ -77,7 +77,7 @@ def test_autograd_matches_the_reference(device, kind):
     module.quantum = 0
     found = module(rays[:, :3].view(16, 16, 3), 3 * rays[:, 3:6].view(16, 16, 3))
     wanted = reference.render(twin, rays.double())
-    for colour, alpha in ((found.colour, found.alpha), (wanted.colour, 1 - wanted.light)):
+    for colour, alpha in ((found.colour, found.alpha), (wanted.colour, 1 - wanted.transmittance)):
         (1e-6 * (colour.sin().sum() + alpha.square().sum())).backward()
     for ours, theirs in (
         (module.density.grad, twin.density.grad[optimiser.row_cells[1:]]),

@@ -92,7 +92,7 @@ def test_the_regularisers_gradient_matches_the_reference(device):
     for kernel in (eikonal_term, sdf_step):
         optimiser = make_optimiser_state(device, band.row_cells)
         device.each(kernel, len(band.row_cells) - 1, band.grid, optimiser, regulariser, sdf_state)
-    expected = reference.shape_push(band.grid, regulariser).flatten()[band.row_cells[1:]]
+    expected = reference.sdf_regulariser_gradient(band.grid, regulariser).flatten()[band.row_cells[1:]]
     assert expected.abs().mean() > 0.01
     gradient = sdf_state[1:, SdfState.MEAN] * 10  # after one step, Adam's mean is a tenth of it
     torch.testing.assert_close(gradient, expected, atol=2e-4, rtol=1e-3)

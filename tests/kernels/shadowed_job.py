@@ -4,18 +4,25 @@ That card takes the real launcher's calls and runs the real PTX. Prints, as JSON
 from the CPU's.
 """
 
+import importlib
 import json
 import sys
 from collections import Counter
+from types import SimpleNamespace
 
-import mockcard
 import numpy as np
 import torch
 
 import plenoprop
+import plenoprop_kernels
 from plenoprop.pipeline import devices
-from plenoprop_kernels.backends import self_test
+from plenoprop_kernels.backends import cuda, self_test
 from plenoprop_kernels.backends.cpu import Cpu
+
+# The stand-in card looks for the CUDA backend at plenoprop_kernels.cuda.driver.
+sys.modules["plenoprop_kernels.cuda"] = plenoprop_kernels.cuda = SimpleNamespace(driver=cuda)
+sys.modules["plenoprop_kernels.cuda.driver"] = cuda
+mockcard = importlib.import_module("mockcard")
 
 SHADOWED_CALLS = (1, 20)  # of each kind: the first, and one that finds some training done
 METHODS = ("each", "find_depths", "render", "forward_backward", "total_variation_step", "rmsprop_step")

@@ -44,10 +44,10 @@ def test_colour_transmittance_and_depth(device, kind, seed):
     grid, _, rays = random_scene(device, kind, seed)
     expected = reference.render(differentiable(grid), rays.double())
     device.render(grid, 0, rays)
-    assert (expected.light < 0.5).sum() > 50
-    assert (expected.light > 0.9).sum() > 10
+    assert (expected.transmittance < 0.5).sum() > 50
+    assert (expected.transmittance > 0.9).sum() > 10
     torch.testing.assert_close(colours(rays), expected.colour.float(), atol=1e-3, rtol=0)
-    torch.testing.assert_close(rays[:, Ray.TRANSMITTANCE], expected.light.float(), atol=1e-3, rtol=0)
+    torch.testing.assert_close(rays[:, Ray.TRANSMITTANCE], expected.transmittance.float(), atol=1e-3, rtol=0)
     rays[:, Ray.DEPTH] = -1
     device.find_depths(grid, rays)
     torch.testing.assert_close(rays[:, Ray.DEPTH], expected.depth.float(), atol=1e-3, rtol=5e-3)

@@ -16,7 +16,7 @@ import pytest
 from plenoprop_kernels import maths
 from plenoprop_kernels.backends.choosing import open_device
 from plenoprop_kernels.backends.self_test import random_scene
-from plenoprop_kernels.maths import gather, lens, ray_sampling, sdf
+from plenoprop_kernels.maths import baking, lens, ray_sampling, sdf, tsdf
 from plenoprop_kernels.tables import LearningRates, Objective, RaySampler, SdfRegulariser, Texels, TvWeights, Views, f32
 from programs import ROOT
 
@@ -49,9 +49,9 @@ ITEMS = {
     lens.picture_ray: (array(1), 1, array(2)),
     ray_sampling.draw_ray: (1, 1, 1, 1, PHOTOS, SAMPLER, array(2)),
     ray_sampling.tally_ray: (SAMPLER, array(2)),
-    gather.fuse_point: (array(2), DEPTHS, f32(1), array(2)),
-    gather.probe_texel: (array(2), array(2), DEPTHS, DEPTHS, f32(1), array(1)),
-    gather.bake_texel: (TEXELS, PHOTOS, DEPTHS, DEPTHS, array(1), f32(1), f32(1)),
+    tsdf.fuse_point: (array(2), DEPTHS, f32(1), array(2)),
+    baking.probe_texel: (array(2), array(2), DEPTHS, DEPTHS, f32(1), array(1)),
+    baking.bake_texel: (TEXELS, PHOTOS, DEPTHS, DEPTHS, array(1), f32(1), f32(1)),
     sdf.eikonal_term: SDF_ARGUMENTS,
     sdf.sdf_step: SDF_ARGUMENTS,
     sdf.redistance: (GRID, array(1, np.int32), f32(1), f32(1), array(1)),

@@ -12,7 +12,7 @@ import torch
 from scipy.spatial import KDTree
 
 from plenoprop_kernels.device import Device
-from plenoprop_kernels.maths.gather import bake_texel, probe_texel
+from plenoprop_kernels.maths.baking import bake_texel, probe_texel
 from plenoprop_kernels.tables import Texels, Views, f32
 
 from ..capture.model import Shot

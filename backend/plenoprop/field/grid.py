@@ -14,7 +14,7 @@ from torch.nn import functional
 from plenoprop_kernels.device import Device
 from plenoprop_kernels.maths.contraction import warp
 from plenoprop_kernels.sparse import dilate, make_grid, origin_of, shape_of
-from plenoprop_kernels.tables import APART, Grid
+from plenoprop_kernels.tables import BACKGROUND_OFFSET, Grid
 
 from ..geometry import Array
 from .scene import Scene
@@ -54,7 +54,7 @@ def initial_grid(device: Device, scene: Scene, voxel: float) -> tuple[Grid, Tens
         # Signed distances to the foreground's ball, and to the contracted background's ball beside it.
         background_radius = float(space.zoom * (1 + space.shell))
         past_foreground = torch.stack([x, y, z]).norm(dim=0) - 1
-        past_background = torch.stack([x - APART - background_radius, y, z]).norm(dim=0) - background_radius
+        past_background = torch.stack([x - BACKGROUND_OFFSET - background_radius, y, z]).norm(dim=0) - background_radius
         far_boundary = (past_background > -voxel) & (past_background < past_foreground)
         seeded = background_occupancy(scene, origin, voxel, x.shape).to(device.torch)
         margin = 1.8 * voxel

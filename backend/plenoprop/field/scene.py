@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plenoprop_kernels.tables import APART, Space
+from plenoprop_kernels.tables import BACKGROUND_OFFSET, Space
 
 from ..capture.model import Solve
 from ..geometry import Array, Camera, frame_at, transform, unit
@@ -64,7 +64,7 @@ def make_scene(kind: str, cameras: list[Camera], solve: Solve, field_from_solve:
         space = Space(SHELL_THICKNESS, contraction_radius, BACKGROUND_RADIUS / (1 + SHELL_THICKNESS))
         half_side = max(1, BACKGROUND_RADIUS)
         low = np.array([-1, -half_side, -half_side])
-        high = np.array([APART + 2 * BACKGROUND_RADIUS, half_side, half_side])
+        high = np.array([BACKGROUND_OFFSET + 2 * BACKGROUND_RADIUS, half_side, half_side])
     return Scene(kind, field_from_solve, space, low, high, NEAR_SHARE, pixel_footprint, points)
 
 

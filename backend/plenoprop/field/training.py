@@ -169,7 +169,7 @@ class Trainer:
         field.grid, field.row_cells = resample(self.device, field.grid, mask, max(target, affordable))
         self.optimiser = make_optimiser_state(self.device, field.row_cells)
 
-    def stepper(self, phase: Phase) -> Callable[[], None]:
+    def make_step(self, phase: Phase) -> Callable[[], None]:
         """The training step of a phase, with all that it needs bound to the device once."""
         device = self.device
         state = self.state
@@ -234,7 +234,7 @@ class Trainer:
 
     def compile(self) -> None:
         """Run the kernels once, on a tiny batch and with learning rates of zero."""
-        step = self.stepper(Phase(resolution=0, steps=1, rays=64, density_rate=0, colour_rate=0))
+        step = self.make_step(Phase(resolution=0, steps=1, rays=64, density_rate=0, colour_rate=0))
         step()
         self.field.hits(self.training_set.cameras[0].resized(2, 2))
 
@@ -272,7 +272,7 @@ class Trainer:
             if state.phase > 0 and state.fraction == 0:
                 self.update_importance()
                 self.prune_and_upsample(phase, meter)
-            step = self.stepper(phase)
+            step = self.make_step(phase)
             state.seconds = time.monotonic() - began
             while state.fraction < 1 and not stopped:
                 step()

@@ -14,8 +14,8 @@ from scipy import ndimage
 from torch import Tensor
 
 from plenoprop_kernels.device import Device
-from plenoprop_kernels.maths.gather import fuse_point
 from plenoprop_kernels.maths.lens import picture_ray
+from plenoprop_kernels.maths.tsdf import fuse_point
 from plenoprop_kernels.tables import Ray, Views, f32
 
 from ..field.model import Field

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from plenoprop_kernels.sparse import origin_of, shape_of
-from plenoprop_kernels.tables import FAINT, RELU
+from plenoprop_kernels.tables import MIN_RAW_DENSITY, RELU
 
 from ..field.model import Field
 from ..geometry import Array, Camera, Lens, look_at
@@ -20,7 +20,7 @@ GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 def bounds_of(field: Field) -> Array:
     """`solve_from_box`, for a box round all the voxels that are not clear."""
     grid = field.grid
-    min_density = 0 if grid.rule == RELU else FAINT
+    min_density = 0 if grid.rule == RELU else MIN_RAW_DENSITY
     row_cells = field.row_cells[1:]
     occupied = row_cells[grid.density[row_cells] > min_density]
     if not len(occupied):

@@ -12,7 +12,7 @@ the ray passes closest to the origin. A ray's `tail` is the part that runs on to
 
 import math
 
-from ..tables import APART, ONE, TWO, ZERO, Array, Grid, Ray, Real, Space, Vector, f32
+from ..tables import BACKGROUND_OFFSET, ONE, TWO, ZERO, Array, Grid, Ray, Real, Space, Vector, f32
 from .vectors import dot, read
 
 # One ray's contraction:
@@ -128,7 +128,7 @@ def warp(space: Space, point: Vector, foreground: bool) -> Vector:
         if radius_squared > space.spread * space.spread:
             inverse = space.spread / math.sqrt(radius_squared)
             factor *= (ONE + space.shell * (ONE - inverse)) * inverse
-        x = x * factor + (f32(APART) + space.zoom * (ONE + space.shell))
+        x = x * factor + (f32(BACKGROUND_OFFSET) + space.zoom * (ONE + space.shell))
         y = y * factor
         z = z * factor
     return x, y, z

@@ -8,8 +8,8 @@ import math
 from ..tables import (
     BRICK,
     EMPTY,
-    FAINT,
     HALF,
+    MIN_RAW_DENSITY,
     MIN_TRANSMITTANCE,
     ONE,
     RELU,
@@ -68,7 +68,7 @@ def opacity(grid: Grid, previous_raw: Real, raw: Real) -> tuple[Real, Real]:
     """
     alpha = ZERO
     slope = ONE
-    if raw > (ZERO if grid.rule == f32(RELU) else f32(FAINT)):
+    if raw > (ZERO if grid.rule == f32(RELU) else f32(MIN_RAW_DENSITY)):
         decay = math.exp(-min(raw, f32(15)))
         if grid.rule == f32(RELU):
             alpha = ONE - decay
