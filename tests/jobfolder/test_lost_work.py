@@ -32,8 +32,8 @@ def public_files(job):
     return {name: content for name, content in contents(job).items() if not name.startswith(("stages/", "job.json"))}
 
 
-def topics(heard):
-    return [event.topic for event in heard if isinstance(event, Caution)]
+def topics(events):
+    return [event.topic for event in events if isinstance(event, Caution)]
 
 
 def test_a_render_does_not_replace_the_source_video(photos, tmp_path):
@@ -54,11 +54,11 @@ def test_a_render_does_not_replace_the_source_video(photos, tmp_path):
 
 def test_a_file_in_the_way_of_a_command_is_kept_unless_that_command_wrote_it(tiny_job, tmp_path):
     (target := tmp_path / "turn.mp4").write_text("a film of mine")
-    plenoprop.render_views(tiny_job, target, ORBIT, (heard := []).append)
-    plenoprop.render_views(tiny_job, target, replace(ORBIT, frames=3), heard.append)
+    plenoprop.render_views(tiny_job, target, ORBIT, (events := []).append)
+    plenoprop.render_views(tiny_job, target, replace(ORBIT, frames=3), events.append)
     assert sorted(file.name for file in tmp_path.iterdir()) == ["turn.mp4", "turn.yours.mp4"]
     assert (tmp_path / "turn.yours.mp4").read_text() == "a film of mine"
-    assert topics(heard) == [Topic.KEPT_FILES]
+    assert topics(events) == [Topic.KEPT_FILES]
 
 
 def test_no_command_writes_over_a_jobs_result(tiny_set, tiny_job, tiny_copy):
@@ -80,11 +80,11 @@ def test_cameras_only_leaves_the_prop_after_a_photo_is_added(job, job_copy, phot
     synthetic.save(capture / "36.jpg", synthetic.trace(synthetic.ring(72)[1])[0])
     before = public_files(job_copy)
     scores = plenoprop.evaluate(job_copy)
-    report = plenoprop.solve_poses(capture, job_copy, listener=(heard := []).append)
+    report = plenoprop.solve_poses(capture, job_copy, listener=(events := []).append)
     assert before.items() <= public_files(job_copy).items()
     assert plenoprop.evaluate(job_copy) == scores
     assert (report["folder"], report["stages"]["poses"]["posed"]) == ("newer-poses", 37)
-    assert Topic.NEWER_RESULT in topics(heard)
+    assert Topic.NEWER_RESULT in topics(events)
     old, new = (read_capture(folder).solve.cameras.values() for folder in (job_copy, job_copy / "newer-poses"))
     gaps = [np.linalg.norm(first.position - second.position) for first, second in zip(old, new, strict=False)]
     assert np.median(gaps) < 0.02  # they stand round the same prop

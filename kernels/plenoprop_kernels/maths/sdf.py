@@ -1,10 +1,9 @@
 """Regularising and redistancing an SDF, which a grid holds as `-sharpness` times the distance in voxels.
 
-`reference.sdf_regulariser_gradient` states the priors: an eikonal term (Gropp et al. 2020), and diffusion of curvature. They take
-two passes: `eikonal_term` leaves what each voxel's terms ask of its neighbours, and `sdf_step` gathers that and takes
-a step of Adam (Kingma and Ba 2015), without its bias correction.
-
-Item i is the voxel in row i + 1, since row 0 stands for empty.
+`reference.sdf_regulariser_gradient` states the priors: an eikonal term (Gropp et al. 2020), and diffusion of curvature.
+They take two passes: `eikonal_term` leaves what each voxel's terms ask of its neighbours, and `sdf_step` gathers that
+and takes a step of Adam (Kingma and Ba 2015), without its bias correction.  Item i is the voxel in row i + 1, since row
+0 stands for empty.
 """
 
 import math
