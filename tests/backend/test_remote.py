@@ -79,7 +79,8 @@ def test_a_remote_job_keeps_painted_maps_and_a_finished_prop(server, tiny_set, t
     (capture / "train" / "r_5.png").unlink()
     assert "newer-poses/transforms.json" in run_remotely(server, capture, out, "poses")[-1].files
     assert (out / "prop.glb").read_bytes() == prop
-    assert cameras_in(out).keys() - cameras_in(out / "newer-poses").keys() == {"r_5.png"}
+    frames = [json.loads((folder / "transforms.json").read_text())["frames"] for folder in (out, out / "newer-poses")]
+    assert list(map(len, frames)) == [18, 17]
 
 
 def test_a_retouched_mask_reaches_the_server(server, tmp_path):

@@ -147,7 +147,7 @@ def test_a_wire_that_fusing_loses_is_kept_and_a_ball_is_not_fattened(device):
     both = wire + ball
     cameras = synthetic.ring(32, synthetic.LENS.resized(160, 120))
     depth_maps = []
-    for hits in map(RayCaster(both.vertices, both.faces).look, cameras):
+    for hits in map(RayCaster(both.vertices, both.faces).cast_from_camera, cameras):
         depth_map = torch.full((len(hits.hit),), FAR)
         depth_map[hits.hit] = torch.from_numpy(hits.distances).float()
         depth_maps.append(depth_map)

@@ -155,25 +155,30 @@ def test_a_retouched_mask_stays_with_its_photo_and_a_deleted_one_is_made_again(t
 
 
 @pytest.mark.parametrize(("change", "stop"), [("holdout", signal.SIGINT), ("photos", signal.SIGTERM)])
-def test_a_job_that_is_interrupted_at_the_surface_leaves_the_last_one_whole(
-    tiny_set, tiny_copy, tmp_path, change, stop
-):
+def test_a_job_that_is_interrupted_at_the_surface_leaves_the_last_one_whole(tiny_set, tmp_path, change, stop):
     capture = shutil.copytree(tiny_set, tmp_path / "set")
+    (capture / "transforms_test.json").unlink()  # a test split would overrule the holdout
+    out = tmp_path / "out"
+    settings = TINY | {"holdout": 8}
+    plenoprop.reconstruct(capture, out, Settings(**settings))
+    before = public_files(out)
+    scores = plenoprop.evaluate(out)
+
     if change == "photos":
-        (capture / "train" / "r_0.png").unlink()
-    before = public_files(tiny_copy)
-    scores = plenoprop.evaluate(tiny_copy)
-    settings = TINY | {"holdout": 4 * (change == "holdout")}
-    words = [PLENOPROP, "reconstruct", capture, "-o", tiny_copy, *options(settings)]
+        (capture / "train" / "r_5.png").unlink()
+    else:
+        settings["holdout"] = 5
+    words = [PLENOPROP, "reconstruct", capture, "-o", out, *options(settings)]
     heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
-        next(line for line in process.stderr if line.lower().startswith("surface"))
+        assert "unchanged" not in next(line for line in process.stderr if line.startswith("surface"))
         process.send_signal(stop)
         process.stderr.read()
+
     assert process.returncode
-    assert public_files(tiny_copy) == before
-    assert plenoprop.evaluate(tiny_copy) == scores
-    assert "field" in reused(plenoprop.train_field(capture, tiny_copy, Settings(**settings)))
+    assert public_files(out) == before
+    assert plenoprop.evaluate(out) == scores
+    assert "field" in reused(plenoprop.train_field(capture, out, Settings(**settings)))
 
 
 def test_training_over_a_finished_job_mixes_no_reports(tiny_set, tiny_copy):

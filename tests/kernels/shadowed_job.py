@@ -49,6 +49,7 @@ def copied(value, arrays):
     return value
 
 
+@np.errstate(invalid="ignore")  # columns that nothing has written may hold any bits
 def difference(expected, actual, before):
     """As a share of what the CPU changed."""
     expected, actual, before = (
