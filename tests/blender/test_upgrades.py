@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import tomllib
 from types import SimpleNamespace
 
 import pytest
@@ -42,6 +43,11 @@ def release(request, tmp_path_factory):
     tree = folder / "tree"
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as packed:
         packed.extractall(tree, filter="data")
+    # It asks for its own version, and must not get the installed one's.
+    version = tomllib.loads((tree / "pyproject.toml").read_text())["project"]["version"]
+    metadata = tree / "backend" / f"plenoprop-{version}.dist-info" / "METADATA"
+    metadata.parent.mkdir()
+    metadata.write_text(f"Name: plenoprop\nVersion: {version}\n")
     variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(tree / "backend"), str(tree / "kernels")])}
 
     def python(*arguments):
