@@ -39,6 +39,12 @@ def test_the_measures_of_nested_balls(radius, f_score):
     assert compare(outer, inner) == pytest.approx(expected, rel=0.015)
 
 
+def test_a_fine_mesh_is_no_distance_from_itself():
+    ball = trimesh.creation.icosphere(7)  # it has more faces than the index has samples
+    fine = Shape(np.array(ball.vertices), np.array(ball.faces))
+    assert fine.distances(fine.sample(5000)).mean() < 1e-6
+
+
 def test_overlapping_parts_and_clouds():
     box = trimesh.creation.box()
     moved = box.copy().apply_translation([0.5, 0.1, 0.1])

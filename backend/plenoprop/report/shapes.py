@@ -18,7 +18,7 @@ from ..geometry import Array, fit_similarity, frame_at, transform, unit
 from ..mesh.ray_casting import RayCaster
 
 QUERY_SAMPLES = 50_000  # the points that distances are measured from
-INDEX_SAMPLES = 200_000  # the points by which a mesh's nearest faces are found
+INDEX_SAMPLES = 200_000  # with the faces' centres, the points by which a mesh's nearest faces are found
 CANDIDATE_FACES = 6  # tried for each query
 EARTH_MOVERS_SAMPLES = 1500
 VOLUME_SAMPLES = 100_000
@@ -55,7 +55,9 @@ class Shape:
         if not len(self.faces):
             return KDTree(self.vertices), None
         points, face_ids = trimesh.sample.sample_surface(self.mesh, INDEX_SAMPLES, seed=1)
-        return KDTree(points), face_ids
+        # Samples by area cover the large faces, and would miss most of the small ones.
+        points = np.vstack([points, self.mesh.triangles_center])
+        return KDTree(points), np.concatenate([face_ids, np.arange(len(self.faces))])
 
     def nearest(self, points: Array) -> Array:
         """On the surface itself."""
