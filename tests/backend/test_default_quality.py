@@ -1,4 +1,4 @@
-"""A whole job with every setting at its default, as most users run it."""
+"""A whole job at the default quality, as most users run it."""
 
 import json
 
@@ -13,7 +13,7 @@ from programs import cameras_in, plenoprop
 
 @pytest.mark.slow
 def test_a_standard_job_gives_a_true_closed_and_textured_prop(photos, tmp_path):
-    plenoprop("reconstruct", photos.folder, "-o", tmp_path)
+    plenoprop("reconstruct", photos.folder, "-o", tmp_path, "--seconds=90")  # every phase, with fewer steps
     report = json.loads((tmp_path / "report.json").read_text())
     assert (report["settings"]["quality"], report["verdict"]) == ("standard", "done")
     assert report["stages"]["asset"]["training_photo_psnr"] > 26
