@@ -40,8 +40,7 @@ def test_the_measures_of_nested_balls(radius, f_score):
 
 
 def test_a_fine_mesh_is_no_distance_from_itself():
-    ball = trimesh.creation.icosphere(7)  # it has more faces than the index has samples
-    fine = Shape(np.array(ball.vertices), np.array(ball.faces))
+    fine = shape(trimesh.creation.icosphere(7))  # it has more faces than the index has samples
     assert fine.distances(fine.sample(5000)).mean() < 1e-6
 
 
