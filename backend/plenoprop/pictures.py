@@ -3,6 +3,7 @@
 import base64
 import io
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -29,3 +30,8 @@ def on_white(picture: Array) -> Array:
 def psnr(rendered: Array, target: Array) -> float:
     mean_squared_error = np.mean((rendered - target) ** 2)
     return float(-10 * np.log10(mean_squared_error + 1e-10))
+
+
+def sharpened(picture: Array, amount: float) -> Array:
+    """Less its Laplacian, which undoes a blur whose variance is twice `amount`, in pixels squared."""
+    return cv2.filter2D(picture, -1, np.array([[0, -amount, 0], [-amount, 1 + 4 * amount, -amount], [0, -amount, 0]]))

@@ -34,6 +34,10 @@ def camera_row(camera: Camera, near: float = 0.0) -> Array:
     return row
 
 
+def to_device(device: Device, array: Array) -> Tensor:
+    return torch.from_numpy(array).to(device.torch)
+
+
 def packed(picture: Array) -> Tensor:
     """RGBA bytes, as one integer to a pixel."""
     return torch.from_numpy(picture.view(np.int32))

@@ -37,6 +37,7 @@ TILE = 16  # pixels along the side of the squares that training rays are drawn f
 LANES = 8  # floats that the primitives work on side by side
 BACKGROUND_OFFSET = 1.4  # from the foreground's centre to the background's edge, on the lattice
 BACKGROUND_MIN_X = (1 + BACKGROUND_OFFSET) / 2  # the x that parts the foreground from the background
+LOG_LEVELS = 8192  # of a grey picture, to a unit of log brightness. Negative pixels are masked
 BETA_FLOOR = 0.01  # keeps the beta prior's logarithms finite
 
 # Total variation is a Charbonnier penalty, which is smooth for differences under these.
@@ -240,3 +241,65 @@ class Texels(NamedTuple):
     normals: Array
     dark_channel: Array  # the usual least of R, G and B there
     sums: Array  # weighted RGB, then the weight
+
+
+class Observation:
+    """Columns of what one view sees of one patch. Positions and shifts are in the pixels of that view's picture."""
+
+    # What it is given.
+    VIEW = 0  # or -1, for an empty slot
+    PRIOR = 1  # its weight, from its angle and its pixels
+    WARP = 2  # two columns: what is added to the projection
+    # What matching leaves.
+    POSITION = 4  # two columns: where the patch's centre was sampled
+    CORRELATION = 6  # with the other views' consensus
+    WEIGHT = 7
+    SHIFT_HESSIAN = 8  # uu, uv and vv: the normal equations of a shift of the picture
+    SHIFT_GRADIENT = 11
+    COLUMNS = 13
+
+
+class Tap:
+    """Planes of the scratch table in which a patch's vertices are sampled, with a row for each slot."""
+
+    VALUE = 0  # log brightness, then normalised to a zero mean and a unit variance
+    GRADIENT_U = 1
+    GRADIENT_V = 2
+    SLOPE = 3  # the value's derivative against the vertex's height
+    WEIGHT = 4
+    PLANES = 5
+
+
+class Consensus:
+    """Rows of the scratch table of weighted sums over a vertex's slots."""
+
+    WEIGHT = 0
+    VALUE = 1
+    SLOPE = 2
+    ROWS = 3
+
+
+class Patches(NamedTuple):
+    """A mesh's vertices, in small clusters that are compared between views."""
+
+    starts: Array  # of each patch's vertices, whose first is its centre; and then their count
+    points: Array
+    directions: Array  # how far a unit of height moves each vertex
+    heights: Array
+    hessian: Array  # per vertex: the normal equation of its height
+    gradient: Array
+
+
+class PatchBatch(NamedTuple):
+    """Scratch tables for a batch of patches, with a column for each vertex."""
+
+    taps: Array
+    consensus: Array
+    first_patch: Index
+
+
+class Rings(NamedTuple):
+    """Each vertex's neighbours, as the rows of a sparse matrix."""
+
+    starts: Array
+    neighbours: Array

@@ -12,14 +12,14 @@ from scipy.optimize import least_squares
 
 from environments import BLENDER, program
 from plenoprop.api import ignore_event
-from plenoprop.asset.building import Asset, AssetOptions, build_asset
+from plenoprop.asset.building import Asset, AssetOptions, Scan, build_asset
 from plenoprop.asset.viewing import Viewer, clay
 from plenoprop.capture.model import Shot
 from plenoprop.capture.photos import decode
 from plenoprop.capture.read import read_capture
 from plenoprop.commands.sources import Source, open_source
 from plenoprop.export import formats
-from plenoprop.geometry import Array, transform, unit
+from plenoprop.geometry import Array, frame_at, transform, unit
 from plenoprop.jobfolder.cache import open_stage
 from plenoprop.jobfolder.folder import open_result
 from plenoprop.mesh.decimation import decimate
@@ -30,7 +30,6 @@ from plenoprop.pipeline.records import pack_solve, unpack_dataclass, unpack_solv
 from plenoprop.progress import Meter
 from plenoprop.report.gallery import on_backdrop, orbit_cameras
 from plenoprop.report.shapes import Shape
-from plenoprop.surface.extraction import Surface
 from plenoprop_kernels.backends.choosing import open_device
 
 from .bench import Bench, Figures, measured
@@ -105,12 +104,14 @@ def real(bench: Bench, name: str) -> Figures:
 def contact_row(job: Path) -> Array:
     """The full surface from four sides, and then the asset from two."""
     prop = unpack_dataclass(Asset, stage_arrays(job, "asset"))
-    surface = unpack_dataclass(Surface, stage_arrays(job, "surface"))
+    detail = stage_arrays(job, "detail")
+    vertices = detail["vertices"]
+    faces = detail["faces"]
     world_from_solve = np.array(open_result(job).report["world_from_solve"])
     first_position = stage_arrays(job, "poses")["poses"][0, :3, 3]
-    cameras = orbit_cameras(surface.vertices, world_from_solve, first_position)
-    caster = RayCaster(surface.vertices, surface.faces)
-    normals = vertex_normals(surface.vertices, surface.faces)
+    cameras = orbit_cameras(vertices, world_from_solve, first_position)
+    caster = RayCaster(vertices, faces)
+    normals = vertex_normals(vertices, faces)
     pictures = []
     for camera in cameras:
         hits = caster.cast_from_camera(camera)
@@ -189,8 +190,8 @@ def bake_heavy(job: str, heavy: str) -> None:
     cameras = capture.solve.cameras if capture.solve else {}
     shots = [Shot(photo, cameras[photo.name], [1.0] * 3) for photo in capture.photos]
     cell = float(np.sqrt(2 * mesh.area / len(mesh.faces)))
-    surface = Surface(np.array(mesh.vertices), np.array(mesh.faces), np.zeros(0), np.zeros(0), cell, np.eye(4))
-    prop, _ = build_asset(open_device("cpu"), surface, shots, AssetOptions(20_000, 2048), Meter())
+    scan = Scan(np.array(mesh.vertices), np.array(mesh.faces), cell, frame_at(mesh.centroid, 1 / mesh.extents.max()))
+    prop, _ = build_asset(open_device("cpu"), scan, shots, AssetOptions(20_000, 2048), Meter())
     formats.write_textured(Path(heavy).with_suffix(".glb"), {"prop": prop}, prop)
 
 

@@ -15,7 +15,7 @@ from scipy.spatial import ConvexHull
 import plenoprop
 import synthetic
 from plenoprop import Refusal, Settings
-from plenoprop.asset.building import Asset, AssetOptions, build_asset
+from plenoprop.asset.building import Asset, AssetOptions, Scan, build_asset
 from plenoprop.asset.viewing import Viewer, check_against_photos
 from plenoprop.capture.model import Shot
 from plenoprop.capture.photos import inspect
@@ -29,7 +29,6 @@ from plenoprop.mesh.uv_mesh import uv_areas
 from plenoprop.pictures import psnr
 from plenoprop.progress import Meter
 from plenoprop.protocol.errors import JobError
-from plenoprop.surface.extraction import Surface
 from plenoprop.surface.isosurface import extract_isosurface
 from plenoprop.surface.volume import Lattice, Volume
 from programs import ROOT, TINY, cameras_in
@@ -134,9 +133,9 @@ def baked(device, tmp_path_factory):
         synthetic.save(folder / f"{number}.png", synthetic.trace(camera)[0] * gain + highlight)
         shots.append(Shot(inspect(str(number), folder / f"{number}.png"), camera, [gain] * 3))
     vertices, faces = mesh_of(synthetic.distance_to_prop, 0.008)
-    surface = Surface(vertices, faces, np.zeros(0), np.zeros(0), 0.008, np.eye(4))
-    asset, _ = build_asset(device, surface, shots, AssetOptions(400, 512), Meter())
-    delit, _ = build_asset(device, surface, shots, AssetOptions(400, 512, delight=True), Meter())
+    scan = Scan(vertices, faces, 0.008, np.eye(4))
+    asset, _ = build_asset(device, scan, shots, AssetOptions(400, 512), Meter())
+    delit, _ = build_asset(device, scan, shots, AssetOptions(400, 512, delight=True), Meter())
     return Baked(asset, delit, shots)
 
 

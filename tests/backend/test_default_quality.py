@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import trimesh
+from PIL import Image
 
 import synthetic
 from plenoprop.geometry import GLTF_FROM_WORLD
@@ -13,14 +14,17 @@ from programs import cameras_in, plenoprop
 
 @pytest.mark.slow
 def test_a_standard_job_gives_a_true_closed_and_textured_prop(photos, tmp_path):
-    plenoprop("reconstruct", photos.folder, "-o", tmp_path, "--seconds=90")  # every phase, with fewer steps
+    plenoprop("reconstruct", photos.folder, "-o", tmp_path, "--formats=height")
     report = json.loads((tmp_path / "report.json").read_text())
     assert (report["settings"]["quality"], report["verdict"]) == ("standard", "done")
     assert report["stages"]["asset"]["training_photo_psnr"] > 26
 
+    assert Image.open(tmp_path / "export" / "prop_height.png").mode == "I;16"
+    assert 0 < report["height_range"] < 0.13
+
     prop = trimesh.load_mesh(tmp_path / "prop.glb")
     assert len(prop.faces) == 20_000
-    assert prop.visual.material.baseColorTexture.size == (2048, 2048)
+    assert prop.visual.material.baseColorTexture.size == (1024, 1024)  # the photos have no more
 
     solved = cameras_in(tmp_path)
     positions = [np.array([cameras[name].position for name in photos.cameras]) for cameras in (solved, photos.cameras)]

@@ -83,13 +83,13 @@ def test_a_job_renders_and_scores_as_it_did_and_is_left_unchanged(release, old_j
 
 
 @pytest.mark.parametrize("poses_first", [False, True])
-def test_a_job_runs_again_with_every_stage_reused_and_every_edit_kept(old_job, tiny_set, tmp_path_factory, poses_first):
+def test_a_job_runs_again_with_its_field_reused_and_every_edit_kept(old_job, tiny_set, tmp_path_factory, poses_first):
     (old_job / "export" / "prop_base_colour.png").write_text("painted")
     prop = (old_job / "prop.glb").read_bytes()
     if poses_first:
         plenoprop.solve_poses(tiny_set, old_job)
     assert (old_job / "prop.glb").read_bytes() == prop
-    assert reused(plenoprop.reconstruct(tiny_set, old_job, Settings(**TINY, size=0.3))) == list(STAGE_NAMES)
+    assert reused(plenoprop.reconstruct(tiny_set, old_job, Settings(**TINY, size=0.3))) == ["photos", "poses", "field"]
     assert b"painted" in contents(old_job).values()
     assert leaks(old_job, tmp_path_factory.getbasetemp()) == []
 

@@ -82,7 +82,8 @@ def stand_in_job(goal, capture, out, settings):
             raise Refusal("The region is empty.")
         if goal == "reconstruct":
             run("surface", parent=runner.token("field"))
-            run("asset", settings.triangles, parent=runner.token("surface"))
+            run("detail", parent=runner.token("surface"))
+            run("asset", settings.triangles, parent=runner.token("detail"))
         report |= {"stages": runner.facts(), "solve_key": solve_key, "masks": masks, "photos": key_of(photos)}
         with publishing(folder, goal, folder.covering(goal, report)) as publication:
             contents = {files.CAMERAS: solve_key}
@@ -101,7 +102,7 @@ def write_page(path, report):
 
 
 def prop_of(report):
-    tokens = [report["stages"][stage]["token"] for stage in ("field", "surface", "asset")]
+    tokens = [report["stages"][stage]["token"] for stage in ("field", "surface", "detail", "asset")]
     return json.dumps([tokens, report["settings"]["size"], report["solve_key"]])
 
 
@@ -295,8 +296,10 @@ class History:
         self.props = [made_from]
         assert all((result.path / name).is_file() for name in report["files"])
         assert_files_agree(result.path, report)
-        parents = [report["solve_key"], facts["field"]["token"], facts["surface"]["token"]]
-        assert [facts[stage]["parent"] for stage in ("field", "surface", "asset")] == parents, "the report is mixed"
+        parents = [report["solve_key"], *(facts[stage]["token"] for stage in ("field", "surface", "detail"))]
+        assert [facts[stage]["parent"] for stage in ("field", "surface", "detail", "asset")] == parents, (
+            "the report is mixed"
+        )
         field = open_stage(result, "field")
         assert field.facts["token"] == facts["field"]["token"] if field else self.fields_deleted
         self.tally["props checked"] += 1

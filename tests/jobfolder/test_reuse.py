@@ -11,7 +11,7 @@ from programs import TINY, reused, snapshot
 
 def test_only_what_a_setting_changes_runs_again(job, job_copy, photos):
     report = plenoprop.reconstruct(photos.folder, job_copy, Settings(**job.settings | {"triangles": 500}))
-    assert reused(report) == ["photos", "poses", "field", "surface"]
+    assert reused(report) == ["photos", "poses", "field", "surface", "detail"]
     assert 450 < report["stages"]["asset"]["triangles"] <= 500
 
 
@@ -37,6 +37,7 @@ def test_a_damaged_stage_runs_again(job, job_copy, photos):
         "poses",
         "field",
         "surface",
+        "detail",
     ]
 
 

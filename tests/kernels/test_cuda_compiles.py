@@ -16,8 +16,20 @@ import pytest
 from plenoprop_kernels import maths
 from plenoprop_kernels.backends.choosing import open_device
 from plenoprop_kernels.backends.self_test import random_scene
-from plenoprop_kernels.maths import baking, lens, ray_sampling, sdf, tsdf
-from plenoprop_kernels.tables import LearningRates, Objective, RaySampler, SdfRegulariser, Texels, TvWeights, Views, f32
+from plenoprop_kernels.maths import baking, lens, ray_sampling, sdf, stereo, thin_plate, tsdf
+from plenoprop_kernels.tables import (
+    LearningRates,
+    Objective,
+    PatchBatch,
+    Patches,
+    RaySampler,
+    Rings,
+    SdfRegulariser,
+    Texels,
+    TvWeights,
+    Views,
+    f32,
+)
 from programs import ROOT
 
 cuda = pytest.importorskip("numba_cuda_mlir.cuda", reason="the `cuda` extra is not installed")
@@ -32,6 +44,8 @@ def array(rank, dtype=np.float32):
 NO_CARD = ROOT.parent / "shared" / "study" / "no_card" / "run"
 PHOTOS = Views(array(2), array(1, np.int64), array(1, np.int32))
 DEPTHS = Views(array(2), array(1, np.int64), array(1))
+GREYS = Views(array(2), array(1, np.int64), array(1, np.int16))
+PATCHES = Patches(array(1, np.int32), array(2), array(2), array(1), array(1), array(1))
 SAMPLER = RaySampler(
     inverse_cdf=array(1, np.int32),
     tiles=array(2, np.int32),
@@ -52,6 +66,8 @@ ITEMS = {
     tsdf.fuse_point: (array(2), DEPTHS, f32(1), array(2)),
     baking.probe_texel: (array(2), array(2), DEPTHS, DEPTHS, f32(1), array(1)),
     baking.bake_texel: (TEXELS, PHOTOS, DEPTHS, DEPTHS, array(1), f32(1), f32(1)),
+    stereo.match_patch: (PATCHES, array(3), GREYS, PatchBatch(array(3), array(2), 1)),
+    thin_plate.graph_laplacian: (Rings(array(1, np.int32), array(1, np.int32)), array(1), array(1)),
     sdf.eikonal_term: SDF_ARGUMENTS,
     sdf.sdf_step: SDF_ARGUMENTS,
     sdf.redistance: (GRID, array(1, np.int32), f32(1), f32(1), array(1)),

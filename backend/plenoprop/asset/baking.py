@@ -1,4 +1,4 @@
-"""Base colour by projective texturing: a weighted mean of the full-size photos, taken one at a time.
+"""Base colour by projective texturing: a weighted mean of the aligned photos, taken one at a time.
 
 Depth maps test occlusion. Highlights are found in the dark channel, the least of R, G and B, since they raise all
 three: a photo counts for less where its dark channel is above the one that is typical of that texel.
@@ -15,15 +15,16 @@ from plenoprop_kernels.device import Device
 from plenoprop_kernels.maths.baking import bake_texel, probe_texel
 from plenoprop_kernels.tables import Texels, Views, f32
 
+from ..capture.cropping import Framing, crop_photo, frame_points
 from ..capture.model import Shot
-from ..capture.photos import decode, in_threads
+from ..capture.photos import in_threads
 from ..capture.screening import sharpness
 from ..geometry import Array, Camera
+from ..pictures import sharpened
 from ..progress import Meter
 from ..protocol.errors import JobError
 from ..surface.fusion import FAR, crop_camera
-from ..surface.silhouettes import crop_photo
-from ..views import make_views, packed
+from ..views import make_views, packed, to_device
 from .texels import Atlas, FullSurface
 
 DEPTH_RESOLUTION = 300  # pixels across the prop, in the depth maps
@@ -31,6 +32,7 @@ DEPTH_TOLERANCE = 2.5  # pixels of a depth map, or of its photo if those are lar
 DARK_CHANNEL_BLUR = 2.0  # pixels of a depth map: brightness is compared between photos at this scale
 PROBES = 256  # along the atlas's side, at which the typical dark channel is found
 DIFFUSE_QUANTILE = 0.4  # of a spot's dark channel, over the photos that see it, that is free of highlights
+SHARPENING = 0.25  # undoes the blur of two bilinear look-ups, a photo's and the texture's, and a little of a lens's
 RELATIVE_SHARPNESS_RANGE = (0.6, 1.25)  # against the median photo
 
 
@@ -39,15 +41,11 @@ class BakeView:
     """What is known of a photo before it is decoded in full."""
 
     shot: Shot
-    camera: Camera  # cropped to the prop
+    framing: Framing
     depths: Views
     dark_channel: Views  # blurred
     sharpness: float
     depth_tolerance: float  # how far a point may lie behind the depth map
-
-
-def to_device(device: Device, array: Array) -> torch.Tensor:
-    return torch.from_numpy(array).to(device.torch)
 
 
 def blurred_dark_channel(picture: Array, gains: list[float], mask: Array) -> Array:
@@ -60,7 +58,8 @@ def blurred_dark_channel(picture: Array, gains: list[float], mask: Array) -> Arr
 
 def prepare_view(device: Device, shot: Shot, full: FullSurface, low: Array, high: Array) -> BakeView | None:
     camera = crop_camera(shot.camera, low, high, 1 / DEPTH_RESOLUTION)
-    if not camera:
+    framing = frame_points(shot.camera, full.vertices)
+    if not camera or not framing:
         return None
     hits = full.caster.cast_from_camera(camera)
     picture = crop_photo(shot, camera)
@@ -70,12 +69,21 @@ def prepare_view(device: Device, shot: Shot, full: FullSurface, low: Array, high
     pixel_size = float(np.linalg.norm(camera.position - (low + high) / 2)) / camera.lens.fx
     return BakeView(
         shot,
-        camera,
+        framing,
         depths=make_views(device, [camera], [torch.from_numpy(depths)], torch.float32),
         dark_channel=make_views(device, [camera], [torch.from_numpy(dark_channel)], torch.float32),
         sharpness=sharpness(cv2.cvtColor(picture, cv2.COLOR_RGBA2GRAY)),
         depth_tolerance=DEPTH_TOLERANCE * max(1 / DEPTH_RESOLUTION, pixel_size),
     )
+
+
+def baked_picture(view: BakeView, texel_size: float) -> tuple[Camera, Array]:
+    """With pixels no smaller than texels, which would alias."""
+    camera = view.framing.camera(view.shot.camera, texel_size)
+    picture = crop_photo(view.shot, camera)
+    sharp = sharpened(picture, SHARPENING)
+    sharp[..., 3] = picture[..., 3]
+    return camera, sharp
 
 
 def typical_dark_channel(device: Device, atlas: Atlas, views: list[BakeView]) -> Array:
@@ -110,7 +118,9 @@ def fill_unseen(colours: Array, points: Array, seen: Array) -> None:
         colours[batch] = np.einsum("nk,nkc->nc", weights / weights.sum(1, keepdims=True), donor_colours[nearest])
 
 
-def bake(device: Device, atlas: Atlas, full: FullSurface, shots: list[Shot], meter: Meter) -> tuple[Array, float]:
+def bake(
+    device: Device, atlas: Atlas, full: FullSurface, shots: list[Shot], texel_size: float, meter: Meter
+) -> tuple[Array, float]:
     """Each texel's colour, from 0 to 1; and the share of them that photos saw."""
     low, high = full.vertices.min(0), full.vertices.max(0)
     prepared = in_threads(lambda shot: prepare_view(device, shot, full, low, high), shots)
@@ -127,9 +137,11 @@ def bake(device: Device, atlas: Atlas, full: FullSurface, shots: list[Shot], met
         device.zeros(count, 4),
     )
     median_sharpness = np.median([view.sharpness for view in views]) + 1e-9
-    pictures = in_threads(lambda view: decode(view.shot.photo), views, 4)
-    for view, picture in meter.part(0.3, 0.95, meter.detail).track(zip(views, pictures, strict=True), len(views)):
-        photo = make_views(device, [view.shot.camera], [packed(picture)], torch.int32)
+    pictures = in_threads(lambda view: baked_picture(view, texel_size), views, 4)
+    for view, (camera, picture) in meter.part(0.3, 0.95, meter.detail).track(
+        zip(views, pictures, strict=True), len(views)
+    ):
+        photo = make_views(device, [camera], [packed(picture)], torch.int32)
         gain = torch.tensor(view.shot.gain, device=device.torch)
         tolerance = f32(view.depth_tolerance)
         quality = f32(np.clip(view.sharpness / median_sharpness, *RELATIVE_SHARPNESS_RANGE) / DEPTH_RESOLUTION)
@@ -139,6 +151,7 @@ def bake(device: Device, atlas: Atlas, full: FullSurface, shots: list[Shot], met
     seen = sums[:, 3] > 0
     if not seen.any():
         raise JobError("No photo sees the mesh, so it cannot be textured.")
-    colours = sums[:, :3] / np.where(seen, sums[:, 3], 1)[:, None]
+    colours = sums[:, :3]
+    colours /= np.where(seen, sums[:, 3], 1)[:, None]
     fill_unseen(colours, atlas.points, seen)
     return colours, float(seen.mean())

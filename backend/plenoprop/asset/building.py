@@ -1,6 +1,7 @@
 """The asset stage: decimate, unwrap, bake, and check the result against the photos."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,24 +9,25 @@ import numpy as np
 from plenoprop_kernels.device import Device
 
 from .. import srgb
-from ..capture.model import Shot
-from ..geometry import Array, farthest_point_sample, frame_at, scale_of, transform
+from ..capture.model import Shot, spread_shots
+from ..geometry import Array, scale_of, transform
 from ..mesh.decimation import decimate
-from ..mesh.normals import vertex_normals
+from ..mesh.normals import surface_area, vertex_normals
 from ..mesh.topology import component_labels
 from ..mesh.unwrap import unwrap
 from ..mesh.uv_mesh import UvMesh, uv_areas, with_tangents
 from ..pictures import as_bytes
 from ..progress import Meter
 from ..protocol.events import Topic
-from ..surface.extraction import Surface
+from ..protocol.settings import TEXTURES
 from .baking import bake
 from .supplied import SuppliedMesh
 from .texels import FullSurface, rasterise_atlas
 from .viewing import check_against_photos
 
-MAX_BAKED_SHOTS = 150
 CHECKED_SHOTS = 8
+USUAL_COVERAGE = 0.68  # of an atlas, by its charts
+MIN_TEXEL_DENSITY = 0.95  # texels along a pixel
 BOUNCE_LIGHT = 0.45  # the light that comes back from what blocks the sky
 
 
@@ -36,6 +38,18 @@ class Asset(UvMesh):
     base_colour: Array
     normal_map: Array  # green is up, as in OpenGL and glTF
     occlusion: Array
+    height_map: Array  # 16 bits, with the middle level on the mesh
+    height_range: float  # the length from its lowest level to its highest
+
+
+@dataclass
+class Scan:
+    """The closed mesh that is baked from, in the solve's frame."""
+
+    vertices: Array
+    faces: Array
+    cell: float  # of the lattice that its shape was found on
+    local_from_solve: Array  # to a frame in which its longest side is 1
 
 
 @dataclass(frozen=True)
@@ -46,21 +60,6 @@ class AssetOptions:
     size: int  # of each map
     delight: bool = False
     supplied: tuple[SuppliedMesh, Array] | None = None  # with `solve_from_world`, for the frame that it is in
-
-
-def spread_shots(shots: list[Shot], count: int) -> list[Shot]:
-    """By farthest-point sampling of their cameras' positions."""
-    positions = np.array([shot.camera.position for shot in shots])
-    return [shots[index] for index in farthest_point_sample(positions, count)]
-
-
-def local_frame(surface: Surface) -> Array:
-    """`local_from_solve`: the object frame, centred on the prop and scaled so that its longest side is 1.
-
-    A data set may sit far from its origin, where float32 is too coarse.
-    """
-    points = transform(surface.object_from_solve, surface.vertices)
-    return frame_at(points.mean(0), 1 / np.ptp(points, axis=0).max()) @ surface.object_from_solve
 
 
 def low_poly_mesh(vertices: Array, faces: Array, order: AssetOptions, meter: Meter) -> UvMesh:
@@ -81,23 +80,37 @@ def remove_shading(colours: Array, ambient_occlusion: Array) -> Array:
     return srgb.from_linear(srgb.to_linear(colours) / light[:, None])
 
 
+def quantised_heights(heights: Array) -> tuple[Array, float]:
+    """As 16-bit levels about the middle one; and the length that all the levels span."""
+    span = 2 * float(np.abs(heights).max()) + 1e-9
+    return (65535 * (heights / span + 0.5)).round().astype(np.uint16), span
+
+
+def fitting_texture(area: float, footprint: float, largest: int) -> int:
+    """The side of a map with about a texel for each pixel that photos have on a surface, or more."""
+    side = math.sqrt(area / USUAL_COVERAGE) / footprint
+    sides = sorted(TEXTURES.values())
+    return min(largest, next((fitting for fitting in sides if fitting >= MIN_TEXEL_DENSITY * side), largest))
+
+
 def build_asset(
-    device: Device, surface: Surface, shots: list[Shot], order: AssetOptions, meter: Meter
+    device: Device, scan: Scan, shots: list[Shot], order: AssetOptions, meter: Meter
 ) -> tuple[Asset, dict[str, Any]]:
     """The asset, and figures about it for the report."""
-    local_from_solve = local_frame(surface)
-    shots = [replace(shot, camera=shot.camera.moved(local_from_solve)) for shot in spread_shots(shots, MAX_BAKED_SHOTS)]
-    vertices = transform(local_from_solve, surface.vertices)
+    local_from_solve = scan.local_from_solve
+    shots = [shot.moved(local_from_solve) for shot in shots]
+    vertices = transform(local_from_solve, scan.vertices)
     if order.supplied:
         supplied, solve_from_world = order.supplied
         mesh = supplied.on_scan(local_from_solve @ solve_from_world, vertices)
     else:
-        mesh = low_poly_mesh(vertices, surface.faces, order, meter.part(0, 0.3, ""))
+        mesh = low_poly_mesh(vertices, scan.faces, order, meter.part(0, 0.3, ""))
 
     meter.part(0.3, 0.6, "baking normals and occlusion")
-    full = FullSurface(vertices, surface.faces, surface.cell * scale_of(local_from_solve))
+    full = FullSurface(vertices, scan.faces, scan.cell * scale_of(local_from_solve))
     atlas = rasterise_atlas(mesh, full, order.size)
-    colours, seen_share = bake(device, atlas, full, shots, meter.part(0.6, 0.95, "baking colour"))
+    texel_size = math.sqrt(surface_area(mesh.vertices, mesh.faces) / len(atlas.points))
+    colours, seen_share = bake(device, atlas, full, shots, texel_size, meter.part(0.6, 0.95, "baking colour"))
     base_colour = atlas.to_map(as_bytes(colours))
     photo_psnr = check_against_photos(mesh, base_colour, spread_shots(shots, CHECKED_SHOTS))
     if order.delight:
@@ -109,10 +122,13 @@ def build_asset(
         "seen_share": round(seen_share, 3),
         "training_photo_psnr": round(photo_psnr, 2),
     }
+    heights, height_range = quantised_heights(atlas.heights)
     asset = Asset(
         **vars(mesh.moved(np.linalg.inv(local_from_solve))),
         base_colour=base_colour,
         normal_map=atlas.to_map(atlas.tangent_normals),
         occlusion=atlas.to_map(atlas.ambient_occlusion),
+        height_map=atlas.to_map(heights),
+        height_range=height_range / scale_of(local_from_solve),
     )
     return asset, facts

@@ -1,16 +1,16 @@
-"""High-to-low-poly baking: where each texel lies on the full surface, its normal there, and its ambient occlusion."""
+"""High-to-low-poly baking: where each texel lies on the full surface, and that one's normal and occlusion."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import cv2
 import numpy as np
-from scipy import sparse
 
 from ..capture.photos import in_threads
 from ..geometry import Array, unit
-from ..mesh.normals import vertex_normals
+from ..mesh.normals import mean_spacing, vertex_normals
 from ..mesh.ray_casting import RayCaster
+from ..mesh.topology import adjacency, diffused
 from ..mesh.uv_mesh import UvMesh, into_tangent_space
 from ..pictures import as_bytes
 
@@ -37,18 +37,14 @@ class FullSurface:
         count = len(self.vertices)
         random = np.random.default_rng(0)
         rays = int(np.clip(OCCLUSION_RAYS // count, MIN_RAYS_PER_VERTEX, OCCLUSION_SAMPLES))
-        origins = self.vertices + self.normals * np.float32(self.cell / 2)
+        origins = self.vertices + self.normals * np.float32(mean_spacing(self.vertices, self.faces) / 2)
         blocked = np.zeros(count, np.float32)
         for _ in range(rays):
             directions = unit(self.normals + unit(random.standard_normal((count, 3), np.float32)))  # cosine-weighted
             blocked += (2 - 2 * self.caster.hit_distances(origins, directions) / OCCLUSION_DISTANCE).clip(0, 1) / rays
 
-        edges = self.faces.ravel(), np.roll(self.faces, 1, 1).ravel()
-        adjacency = sparse.csr_array((np.ones(self.faces.size, np.float32), edges), (count, count))
-        degrees = adjacency.sum(1)
-        for _ in range(round(OCCLUSION_SAMPLES / rays / 5) + 1):  # each round widens the pool by about five vertices
-            blocked = (blocked + adjacency @ blocked) / (1 + degrees)
-        return 1 - blocked
+        rounds = round(OCCLUSION_SAMPLES / rays / 5) + 1  # each widens the pool by about five vertices
+        return 1 - diffused(adjacency(self.faces, count), blocked, rounds)
 
     def sample_along_normals(self, points: Array, normals: Array, per_vertex: Array) -> tuple[Array, Array]:
         """Values at the nearest surface along each normal that faces the same way; and where there is one."""
@@ -77,6 +73,7 @@ class Atlas:
     normals: Array  # of the low-poly mesh
     tangent_normals: Array  # the full surface's normals in tangent space, as bytes
     ambient_occlusion: Array  # as bytes
+    heights: Array  # of the full surface, along the low-poly mesh's normals
 
     def to_map(self, values: Array) -> Array:
         """Texels between the charts repeat the nearest in one, so that filtering and mipmaps find no holes."""
@@ -113,7 +110,8 @@ def rasterise_atlas(mesh: UvMesh, full: FullSurface, size: int) -> Atlas:
             normals,
             as_bytes(unit(tangent_normals) / 2 + 0.5),
             as_bytes(ambient_occlusion[:, 0]),
+            np.einsum("nd,nd->n", surface_points - points, normals),
         )
 
-    batches = in_threads(rasterise_rows, range(0, size, rows_per_batch))
-    return Atlas(*map(np.concatenate, zip(*batches, strict=True)))
+    columns = list(zip(*in_threads(rasterise_rows, range(0, size, rows_per_batch)), strict=True))
+    return Atlas(*(np.concatenate(columns.pop(0)) for _ in range(len(columns))))  # each is freed once it is joined

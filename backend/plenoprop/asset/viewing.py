@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from ..capture.cropping import crop_photo
 from ..capture.model import Shot
 from ..capture.photos import in_threads
 from ..geometry import Array, Camera, frame_at, unit
 from ..mesh.ray_casting import RayCaster
-from ..mesh.uv_mesh import UvMesh
+from ..mesh.uv_mesh import UvMesh, from_tangent_space
 from ..pictures import psnr
 from ..protocol.errors import JobError
 from ..surface.fusion import crop_camera
-from ..surface.silhouettes import crop_photo
 
 CHECK_RESOLUTION = 200  # pixels across the prop
 MIN_DEVIATION = 0.03  # photos whose colours have a smaller median absolute deviation have no pattern to compare
@@ -41,11 +41,18 @@ class MeshRender:
     textured: Array
     clay: Array
 
+    def on(self, colours: Array, backdrop: Array | float) -> Array:
+        """The picture of either kind of colours."""
+        picture = np.full((*self.covered.shape, 3), backdrop)
+        picture[self.covered] = colours
+        return picture
+
 
 class Viewer:
-    def __init__(self, mesh: UvMesh, texture: Array) -> None:
+    def __init__(self, mesh: UvMesh, texture: Array, normal_map: Array | None = None) -> None:
         self.mesh = mesh
         self.texture = texture
+        self.normal_map = normal_map
         self.centre = mesh.vertices.mean(0)
         self.caster = RayCaster(mesh.vertices - self.centre, mesh.faces)  # a data set may sit far from its origin
 
@@ -53,10 +60,19 @@ class Viewer:
         hits = self.caster.cast_from_camera(camera.moved(frame_at(self.centre)))
         shape = (camera.lens.height, camera.lens.width)
         covered = hits.hit.reshape(shape)
-        texels = np.zeros((*shape, 2), np.float32)
-        texels[covered] = (hits.interpolate(self.mesh.uvs) * [1, -1] + [0, 1]) * len(self.texture) - 0.5
-        textured = cv2.remap(self.texture, texels[..., 0], texels[..., 1], cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-        return MeshRender(covered, textured[covered] / 255, clay(hits.interpolate(self.mesh.normals), camera))
+        positions = np.zeros((*shape, 2), np.float32)
+        positions[covered] = hits.interpolate(self.mesh.uvs) * [1, -1] + [0, 1]
+
+        def look_up(image: Array) -> Array:
+            x, y = np.moveaxis(positions * len(image) - 0.5, 2, 0)
+            return cv2.remap(image, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)[covered] / 255
+
+        normals = hits.interpolate(self.mesh.normals)
+        if self.normal_map is not None:
+            normals = from_tangent_space(
+                2 * look_up(self.normal_map) - 1, normals, hits.interpolate(self.mesh.tangents)
+            )
+        return MeshRender(covered, look_up(self.texture), clay(normals, camera))
 
 
 def describe_mismatch(rendered: Array, observed: Array) -> str | None:

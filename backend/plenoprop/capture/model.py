@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..geometry import Array, Camera
+from ..geometry import Array, Camera, farthest_point_sample
 from ..jobfolder.storage import digest
 
 if TYPE_CHECKING:  # the solver's process needs a Solve, and no decoders
@@ -36,6 +36,16 @@ class Shot:
     photo: Photo
     camera: Camera
     gain: list[float]  # its exposure, per channel, against the mean
+    warp: Array | None = None  # a coarse grid over the photo, of what to add to the pixels that `camera` gives
+
+    def moved(self, similarity: Array) -> Shot:
+        return replace(self, camera=self.camera.moved(similarity))
+
+
+def spread_shots(shots: list[Shot], count: int) -> list[Shot]:
+    """By farthest-point sampling of their cameras' positions."""
+    positions = np.array([shot.camera.position for shot in shots])
+    return [shots[index] for index in farthest_point_sample(positions, count)]
 
 
 @dataclass

@@ -12,7 +12,12 @@ from rich.table import Table
 from ..protocol.events import Event, Listener, Progress, Transcript, time_left
 
 SCORES = {
-    "held_out": {"psnr": ("PSNR, dB", ".2f"), "mse": ("MSE", ".5f"), "ssim": ("SSIM", ".4f")},
+    "held_out": {
+        "psnr": ("PSNR, dB", ".2f"),
+        "mse": ("MSE", ".5f"),
+        "ssim": ("SSIM", ".4f"),
+        "pattern_match": ("Fine pattern", ".3f"),
+    },
     "shape": {
         "chamfer": ("Chamfer, % of diagonal", ".3f"),
         "f_score": ("F-score at 0.5%", ".3f"),

@@ -14,7 +14,7 @@ from ..protocol.errors import JobError
 from ..protocol.events import Listener
 
 LEAST_MEMORY = 4e9
-PARTS = {"COLMAP": "plenoprop.poses.solver", "The later stages": "plenoprop.pipeline.dense_stages"}
+PARTS = {"COLMAP": "plenoprop.poses.solver", "The later stages": "plenoprop.pipeline.prop_stages"}
 
 
 def load(module: str, listener: Listener) -> None:

@@ -5,17 +5,23 @@ from typing import Any
 
 import numpy as np
 
+from ..asset.building import Asset
 from ..asset.supplied import read_meshes
+from ..asset.viewing import Viewer
+from ..capture.model import Shot
 from ..capture.photos import decode
 from ..geometry import GLTF_FROM_WORLD
+from ..jobfolder.cache import open_stage
 from ..jobfolder.folder import open_result
 from ..jobfolder.result import Result
 from ..pictures import on_white
+from ..pipeline.records import unpack_dataclass
 from ..progress import Meter
 from ..protocol.errors import Refusal
 from ..protocol.events import Listener
 from ..protocol.settings import EvaluateSettings
 from ..report.metrics import score_view
+from ..report.pattern import pattern_match
 from ..report.shapes import Shape, align, compare
 from .held_out import held_out_photos, take_capture
 from .sources import job_source, stored_field
@@ -36,6 +42,14 @@ def read_shape(path: Path) -> Shape:
     return shape.moved(GLTF_FROM_WORLD.T) if path.suffix.lower() in (".glb", ".obj") else shape
 
 
+def score_pattern(job: Result, shots: list[Shot]) -> float | None:
+    stored = open_stage(job, "asset") if "asset" in job.report["stages"] else None
+    if not stored:
+        return None
+    asset = unpack_dataclass(Asset, stored.arrays)
+    return pattern_match(Viewer(asset, asset.base_colour), shots)
+
+
 def score_views(job: Result, device: str, listener: Listener) -> dict[str, Any] | str:
     """At each photo's own size; or why there is no score. What was held out is the field's word."""
     stored = stored_field(job)
@@ -49,7 +63,8 @@ def score_views(job: Result, device: str, listener: Listener) -> dict[str, Any] 
         for photo in meter.track(photos, len(photos))
     }
     means = {name: float(np.mean([view[name] for view in views.values()])) for name in ("psnr", "mse", "ssim")}
-    return means | {"views": views}
+    shots = [Shot(photo, source.cameras[photo.name], [1.0] * 3) for photo in photos]
+    return means | {"pattern_match": score_pattern(job, shots), "views": views}
 
 
 def evaluate_job(job: Result, reference: Path | None, settings: EvaluateSettings, listener: Listener) -> dict[str, Any]:

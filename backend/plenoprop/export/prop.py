@@ -7,7 +7,8 @@ import numpy as np
 import trimesh
 
 from ..asset.building import Asset
-from ..geometry import GLTF_FROM_WORLD, Array, transform
+from ..detail.refinement import Detail
+from ..geometry import GLTF_FROM_WORLD, Array, scale_of, transform
 from ..jobfolder import files
 from ..mesh.collision import collision_hull
 from ..mesh.decimation import levels_of_detail
@@ -21,10 +22,11 @@ from .clouds import write_cloud
 MESH_FORMATS = ("obj", "ply", "stl")
 
 
-def write_surface(folder: Path, surface: Surface, world_from_solve: Array) -> None:
-    vertices = transform(world_from_solve, surface.vertices)
-    trimesh.Trimesh(vertices, surface.faces, process=False).export(folder / files.SURFACE)
-    write_cloud(folder / files.DENSE, vertices[surface.seen], surface.colours[surface.seen])
+def write_surface(folder: Path, surface: Surface, detail: Detail, world_from_solve: Array) -> None:
+    vertices = transform(world_from_solve, detail.vertices)
+    trimesh.Trimesh(vertices, detail.faces, process=False).export(folder / files.SURFACE)
+    points = transform(world_from_solve, surface.vertices[surface.seen])
+    write_cloud(folder / files.DENSE, points, surface.colours[surface.seen])
 
 
 def write_asset(folder: Path, asset: Asset, settings: Settings, world_from_solve: Array) -> list[int]:
@@ -42,6 +44,8 @@ def write_asset(folder: Path, asset: Asset, settings: Settings, world_from_solve
     directx = settings.normals == "directx"
     if settings.extra_formats & {"obj", "png"} or directx:
         formats.write_maps(extras, asset, directx)
+    if "height" in settings.extra_formats:
+        formats.fast_png(asset.height_map).save(extras / f"{formats.NAME}_height.png")
     extensions = settings.extra_formats.intersection(MESH_FORMATS)
     for extension in extensions:
         for name, level in zip([formats.NAME, *names[1:]], levels, strict=True):
@@ -57,12 +61,19 @@ def write_asset(folder: Path, asset: Asset, settings: Settings, world_from_solve
 
 
 def write_prop(
-    surface: Surface, asset: Asset, settings: Settings, world_from_solve: Array, meter: Meter, folder: Path
+    surface: Surface,
+    detail: Detail,
+    asset: Asset,
+    settings: Settings,
+    world_from_solve: Array,
+    meter: Meter,
+    folder: Path,
 ) -> dict[str, Any]:
-    write_surface(folder, surface, world_from_solve)
+    write_surface(folder, surface, detail, world_from_solve)
     triangle_counts = write_asset(folder, asset, settings, world_from_solve)
     if len(triangle_counts) <= settings.lods:
         text = f"The UV seams allow no level of detail under {triangle_counts[-1]:,} triangles."
         meter.caution(Topic.TRIANGLE_BUDGET, text)
-    size = np.ptp(transform(world_from_solve, surface.vertices), axis=0)
-    return {"levels_of_detail": triangle_counts, "size": size.tolist()}
+    size = np.ptp(transform(world_from_solve, detail.vertices), axis=0)
+    height_range = float(asset.height_range) * scale_of(world_from_solve)
+    return {"levels_of_detail": triangle_counts, "size": size.tolist(), "height_range": height_range}

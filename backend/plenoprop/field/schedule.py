@@ -71,6 +71,14 @@ SCHEDULES = {
             Phase(448, 4000, 16384, 0.3, 0.028, final_rate_ratio=0.08, rays_per_tile=16),
         ),
     ),
+    "shape": Schedule(
+        longest=1600,
+        phases=(
+            *COARSE_PHASES,
+            MIDDLE_PHASE,
+            Phase(336, 2500, 8192, 0.3, 0.028, final_rate_ratio=0.08, rays_per_tile=16),
+        ),
+    ),
     "high": Schedule(
         longest=2400,
         phases=(
@@ -81,3 +89,5 @@ SCHEDULES = {
         ),
     ),
 }
+# By quality, for a prop. Its detail comes from the photos, so its field need only be as fine as its shape.
+PROP_SCHEDULES = {"draft": "draft", "standard": "draft", "high": "shape"}

@@ -82,8 +82,11 @@ class Trainer:
         settings: Settings,
         meter: Meter,
         focus: Array | None = None,
+        schedule_name: str = "",
     ) -> None:
-        schedule = SCHEDULES[settings.quality].for_photo_count(len(photos)).for_batch_scale(device.batch_scale)
+        """With no `schedule_name`, the quality's is used."""
+        schedule = SCHEDULES[schedule_name or settings.quality]
+        schedule = schedule.for_photo_count(len(photos)).for_batch_scale(device.batch_scale)
         self.device = device
         self.phases = schedule.phases
         self.time_limit = settings.seconds  # 0 for none

@@ -6,6 +6,7 @@ Each finished result has its own. An unfinished run's wait apart, where they wou
 import json
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,12 +42,16 @@ class Stored:
     facts: dict[str, Any]
 
 
+def header_of(archive: Any) -> Header:
+    revision, layout = (int(archive.get(name, 1)) for name in ("revision", "layout"))
+    return Header(str(archive["key"]), json.loads(str(archive["facts"])), revision, layout)
+
+
 def read(path: Path, stage: str, is_wanted: Callable[[Header], bool]) -> Stored | None:
     """In today's layout. Raises one of DAMAGE where the file is missing, or is not whole."""
     kind = KINDS[stage]
     with path.open("rb") as stream, np.load(stream) as archive:
-        revision, layout = (int(archive.get(name, 1)) for name in ("revision", "layout"))
-        header = Header(str(archive["key"]), json.loads(str(archive["facts"])), revision, layout)
+        header = header_of(archive)
         if not is_wanted(header):
             return None
         arrays = {name: archive[name] for name in archive if name not in HEADER}
@@ -101,24 +106,30 @@ class StageCache:
             np.savez(stream, allow_pickle=False, **header, **arrays)  # type: ignore[arg-type]
         return Stored(path, key, arrays, facts)
 
+    def fits(self, stage: str, inputs: list[Any], header: Header) -> bool:
+        kind = KINDS[stage]
+        if header.revision != kind.revision or header.layout > kind.layout or outgrown(header.facts, self.memory):
+            return False
+        return header.key == (key_in_layout_1(stage, inputs, self.memory) if header.layout == 1 else key_of(*inputs))
+
+    def paths(self, stage: str) -> list[Path]:
+        return [self.folder.cache / name / f"{stage}.npz" for name in ("", *files.NEWER.values(), UNFINISHED)]
+
     def recall(self, stage: str, inputs: list[Any]) -> Stored | None:
         """A whole result of today's revision, made from these inputs."""
-        kind = KINDS[stage]
-
-        def fits(header: Header) -> bool:
-            if header.revision != kind.revision or header.layout > kind.layout or outgrown(header.facts, self.memory):
-                return False
-            return header.key == (
-                key_in_layout_1(stage, inputs, self.memory) if header.layout == 1 else key_of(*inputs)
-            )
-
-        for name in ("", *files.NEWER.values(), UNFINISHED):
-            try:
-                if stored := read(self.folder.cache / name / f"{stage}.npz", stage, fits):
+        for path in self.paths(stage):
+            with suppress(*DAMAGE):
+                if stored := read(path, stage, lambda header: self.fits(stage, inputs, header)):
                     return stored
-            except DAMAGE:
-                continue
         return None
+
+    def holds(self, stage: str, inputs: list[Any]) -> bool:
+        """Whether there is such a result, by the headers alone."""
+        for path in self.paths(stage):
+            with suppress(*DAMAGE), path.open("rb") as stream, np.load(stream) as archive:
+                if self.fits(stage, inputs, header_of(archive)):
+                    return True
+        return False
 
     def discard(self, stage: str) -> None:
         (self.folder.cache / f"{stage}.npz").unlink(missing_ok=True)

@@ -102,8 +102,17 @@ def stage_from_1(stage: str, stored: Stored) -> Stored:
     return {names.get(name, name): array for name, array in arrays.items()}, with_topics(facts)
 
 
+def stage_from_2(stage: str, stored: Stored) -> Stored:
+    """Only the asset has a later layout. It had no height map, which is as one that spans no length."""
+    import numpy as np  # the add-on and the server use this module, and read no stage
+
+    arrays, facts = stored
+    flat = {"height_map": np.zeros_like(arrays["occlusion"], np.uint16), "height_range": np.array(0.0)}
+    return arrays | flat, facts
+
+
 RECORD_STEPS: dict[int, Callable[[Record, Path], Record]] = {1: record_from_1}
-STAGE_STEPS: dict[int, Callable[[str, Stored], Stored]] = {1: stage_from_1}
+STAGE_STEPS: dict[int, Callable[[str, Stored], Stored]] = {1: stage_from_1, 2: stage_from_2}
 
 
 def migrate_record(record: Record, job: Path) -> Record:

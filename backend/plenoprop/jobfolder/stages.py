@@ -27,9 +27,12 @@ KINDS = {
         arrays=f"{GRID_ARRAYS} max_weight importance exposures error_map applied_gains position longest curve",
     ),
     "field": StageKind(revision=FIELD_REVISION, layout=2, arrays=f"{GRID_ARRAYS} {CAMERA_ARRAYS} solve_key"),
-    "surface": StageKind(revision=1, layout=2, arrays="vertices faces colours seen cell object_from_solve"),
+    "surface": StageKind(revision=2, layout=2, arrays="vertices faces colours seen cell object_from_solve"),
+    "detail": StageKind(revision=1, layout=2, arrays=f"vertices faces footprint {CAMERA_ARRAYS} warps"),
     "asset": StageKind(
-        revision=1, layout=2, arrays="vertices normals tangents uvs faces base_colour normal_map occlusion"
+        revision=2,
+        layout=3,
+        arrays="vertices normals tangents uvs faces base_colour normal_map occlusion height_map height_range",
     ),
 }
 STAGE_NAMES = tuple(name for name in KINDS if name != CHECKPOINT)

@@ -3,6 +3,8 @@
 There is no priority queue: each pass collapses, of the cheapest edges, as many as share no vertex.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..geometry import Array, unit
@@ -42,13 +44,13 @@ def cheapest_corners(costs: Array, share: float) -> Array:
     return np.flatnonzero(costs <= limit)
 
 
-def simplify(table: CornerTable, budget: int) -> CornerTable:
+def simplify(table: CornerTable, budget: int, cost: Callable[[CornerTable], Array] = edge_costs) -> CornerTable:
     """As near to the budget as collapses can go. A pass that achieves little looks at dearer edges the next time."""
     widening = 1.0
     while face_count(table) > budget:
         coarse = face_count(table) > 4 * budget
         share = min(1.0, widening * (COARSE_SHARE if coarse else FINE_SHARE))
-        costs = edge_costs(table)
+        costs = cost(table)
         corners = cheapest_corners(costs, share)
         if not coarse:  # until then they stay in memory order, which is much the faster
             corners = corners[costs[corners].argsort()]

@@ -1,4 +1,4 @@
-"""Face normals, and area-weighted vertex normals."""
+"""Face normals, area-weighted vertex normals, and areas."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -21,3 +21,13 @@ def vertex_sums(faces: Array, per_face: Array, vertex_count: int) -> Array:
 
 def vertex_normals(vertices: Array, faces: Array) -> Array:
     return unit(vertex_sums(faces, face_area_normals(vertices, faces), len(vertices)))
+
+
+def surface_area(vertices: Array, faces: Array) -> float:
+    return float(np.linalg.norm(face_area_normals(vertices, faces), axis=1).sum(dtype=float) / 2)
+
+
+def mean_spacing(vertices: Array, faces: Array) -> float:
+    """The side of the square that each vertex of a closed mesh has to itself. A sample of the faces tells it."""
+    sample = faces[:: len(faces) // 200_000 * 2 + 1]
+    return float(np.sqrt(2 * surface_area(vertices, sample) / len(sample)))

@@ -70,3 +70,8 @@ def into_tangent_space(vectors: Array, normals: Array, tangents: Array) -> Array
     bitangents = handedness * np.cross(normals, tangents)
     adjugate = np.cross(bitangents, normals), np.cross(normals, tangents), np.cross(tangents, bitangents)
     return unit(handedness * np.stack([np.einsum("nd,nd->n", vectors, row) for row in adjugate], 1))
+
+
+def from_tangent_space(vectors: Array, normals: Array, tangents: Array) -> Array:
+    bitangents = np.sign(tangents[:, 3:]) * np.cross(normals, tangents[:, :3])
+    return unit(vectors[:, :1] * tangents[:, :3] + vectors[:, 1:2] * bitangents + vectors[:, 2:] * normals)

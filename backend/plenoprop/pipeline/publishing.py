@@ -12,12 +12,14 @@ from ..export.cameras import write_cameras, write_colmap, write_undistorted
 from ..export.clouds import write_cloud
 from ..geometry import Array, transform
 from ..jobfolder import files, places
+from ..jobfolder.cache import open_stage
 from ..jobfolder.origin import Origin, stored_path
 from ..jobfolder.publishing import Publication, portable_report, publish_refusal, publishing
 from ..jobfolder.storage import digest
 from ..protocol.errors import Refusal
 from ..report.page import Gallery, write_page
 from .job import Job, Report
+from .records import unpack_cameras
 from .sparse_stages import Posed
 from .user_frame import published_frame
 
@@ -72,6 +74,8 @@ def publish(
         world_from_solve = np.array(amended.report["world_from_solve"])
         earlier = amended.report["stages"].get("field", {}).get("held_out", [])
         held_out = {name for name in posed.solve.cameras if places.anonymous_name(name) in earlier}
+        if detail := open_stage(amended, "detail"):
+            posed = posed.with_cameras(unpack_cameras(detail.arrays))
     elif (shared := shared_frame(job, posed)) is not None:
         world_from_solve = shared
 

@@ -13,7 +13,8 @@ from .world_frame import WorldFrames
 def run_stages(job: Job) -> Report:
     if job.goal != "poses":  # these import PyTorch. A device or a mesh that will not do is refused before any work
         from ..export.prop import write_prop
-        from .dense_stages import illustrate_job, make_asset, make_field, make_surface, read_retopology
+        from .field_stage import make_field
+        from .prop_stages import illustrate_job, make_asset, make_detail, make_surface, read_retopology
 
         device = choose_device(job.settings.device, job.listen)
         retopology = read_retopology(job.settings)
@@ -32,8 +33,9 @@ def run_stages(job: Job) -> Report:
         return publish(job, posed, frames.round_sparse_points(field), partial(illustrate_job, posed, field))
 
     surface = make_surface(job, posed, field, region)
-    asset = make_asset(job, posed, field, surface, retopology, frames.user_frames)
-    world_from_solve = frames.round_points(surface.vertices, surface.object_from_solve, field)
-    illustrate = partial(illustrate_job, posed, field, (asset, surface.object_from_solve))
-    write = partial(write_prop, surface, asset, job.settings, world_from_solve, job.meter)
-    return publish(job, posed, world_from_solve, illustrate, write)
+    detail = make_detail(job, posed, field, surface)
+    asset = make_asset(job, posed, field, surface, detail, retopology, frames.user_frames)
+    world_from_solve = frames.round_points(detail.vertices, surface.object_from_solve, field)
+    illustrate = partial(illustrate_job, posed, field, (asset, surface.object_from_solve), detail)
+    write = partial(write_prop, surface, detail, asset, job.settings, world_from_solve, job.meter)
+    return publish(job, posed.with_cameras(detail.cameras), world_from_solve, illustrate, write)

@@ -1,6 +1,6 @@
 """The stages up to the verdict. They import no PyTorch unless there may be a card, so that a verdict comes quickly."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..capture import preparing
 from ..capture.model import Capture, Solve
@@ -35,6 +35,12 @@ class Posed:
     def prop_only(self) -> bool:
         """Whether masks leave nothing but the prop."""
         return all(photo.masked and not photo.rough_mask for photo in self.capture.photos)
+
+    def with_cameras(self, aligned: dict[str, Camera]) -> "Posed":
+        """For the public files. Poses that came with the capture stay as they were given."""
+        if self.capture.solve:
+            return self
+        return replace(self, solve=replace(self.solve, cameras=self.solve.cameras | aligned))
 
     def photos(self, held_out: bool) -> list[Photo]:
         posed = (photo for photo in self.capture.photos if photo.name in self.solve.cameras)

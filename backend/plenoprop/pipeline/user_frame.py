@@ -36,6 +36,9 @@ def fitted_frame(positions: dict[str, Array], stored: dict[str, list[float]]) ->
 
 def published_frame(folder: JobFolder, posed: Posed) -> Array | None:
     """`world_from_solve` for the world of the files that are in the folder now."""
+    result = folder.result()
+    if result and result.report["solve_key"] == posed.key:  # a fit would be a little out, where cameras were aligned
+        return np.array(result.report["world_from_solve"])
     try:
         frames = read_json(folder.path / files.CAMERAS)["frames"]
         stored = {frame["label"]: [row[3] for row in frame["transform_matrix"][:3]] for frame in frames}

@@ -12,7 +12,7 @@ DEVICES = ("auto", "cpu", "cuda")
 TEXTURES = {"1k": 1024, "2k": 2048, "4k": 4096, "8k": 8192}
 REGION_HELP = "A box round what to keep: x0,y0,z0,x1,y1,z1, then any turns about x, y and z in degrees"
 SCENE_SCALE_HELP = "For an svox2 checkpoint: the scene_scale that it was trained with"
-FORMATS = ("obj", "ply", "stl", "png", "colmap", "undistorted")
+FORMATS = ("obj", "ply", "stl", "png", "height", "colmap", "undistorted")
 
 
 def _setting(default: Any, help: str, **details: Any) -> Any:
@@ -84,7 +84,9 @@ class Settings(BaseSettings):
     quality: str = _setting("standard", "How much time goes into detail", choices=("draft", "standard", "high"))
     device: str = _setting("auto", "Where to train; auto takes CUDA where it works", choices=DEVICES)
     triangles: int = _setting(20_000, "The most triangles that the textured mesh may have", limits=(100, 500_000))
-    texture: str = _setting("auto", "The side of each map; auto follows the quality", choices=("auto", *TEXTURES))
+    texture: str = _setting(
+        "auto", "The side of each map; auto follows the photos' pixels", choices=("auto", *TEXTURES)
+    )
     lods: int = _setting(0, "Lighter levels of detail, each with half the triangles of the last", limits=(0, 6))
     collision: bool = _setting(False, "Also make a convex collision mesh")
     normals: str = _setting(

@@ -5,18 +5,21 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from ..asset.building import Asset, spread_shots
+from ..asset.building import Asset
 from ..asset.viewing import Viewer
-from ..capture.model import Shot
+from ..capture.cropping import crop_photo
+from ..capture.model import Shot, spread_shots
 from ..field.model import Field
 from ..geometry import Array, Camera, Lens, fit_within, look_at, transform
 from ..pictures import as_bytes, on_white
-from ..surface.silhouettes import crop_photo
 from .page import Gallery
+from .pattern import facing_pixels
 
 COMPARED_PHOTOS = 2
 VIEW_SIDE = 340  # pixels
+CLOSE_UP_SIDE = 440  # pixels, each of which is one of the photo's
 MAP_SIDE = 480  # pixels
+DISTANT_MAP_SIDE = 768  # texels, for views of the whole prop
 ORBIT_VIEWS = 4
 ORBIT_ELEVATION = 0.35  # radians
 ORBIT_FOCAL = 4.0  # in picture widths
@@ -78,9 +81,28 @@ def orbit_strips(viewer: Viewer, cameras: list[Camera]) -> dict[str, Array]:
     }
 
 
+def close_up(shot: Shot, viewer: Viewer) -> dict[str, Array]:
+    """Of the middle of what faces the photo."""
+    pixels = facing_pixels(viewer, shot.camera)
+    side = min(CLOSE_UP_SIDE, *shot.photo.size)
+    middle = np.median(pixels, 0) if len(pixels) else np.divide(shot.photo.size, 2)
+    left, top = (middle - side / 2).clip(0, np.subtract(shot.photo.size, side)).round()
+    camera = replace(shot.camera, lens=shot.camera.lens.cropped(left, top, side, side))
+    view = viewer.render(camera)
+    return {
+        "Photo": as_bytes(on_white(crop_photo(shot, camera))),
+        "Texture": on_backdrop(view.covered, view.textured),
+        "Clay, with the normal map": on_backdrop(view.covered, view.clay),
+    }
+
+
+def shrunk(image: Array, side: int) -> Array:
+    return cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA)
+
+
 def map_thumbnails(asset: Asset) -> dict[str, Array]:
     maps = {"Base colour": asset.base_colour, "Normal": asset.normal_map, "Occlusion": asset.occlusion}
-    return {name: cv2.resize(image, (MAP_SIDE, MAP_SIDE), interpolation=cv2.INTER_AREA) for name, image in maps.items()}
+    return {name: shrunk(image, MAP_SIDE) for name, image in maps.items()}
 
 
 def illustrate(field: Field, shots: list[Shot], held_out: bool, prop: tuple[Asset, Array] | None) -> Gallery:
@@ -89,7 +111,8 @@ def illustrate(field: Field, shots: list[Shot], held_out: bool, prop: tuple[Asse
     viewer = None
     if prop:
         asset, object_from_solve = prop
-        viewer = Viewer(asset, asset.base_colour)
+        gallery.close_up = close_up(shots[0], Viewer(asset, asset.base_colour, asset.normal_map))
+        viewer = Viewer(asset, shrunk(asset.base_colour, DISTANT_MAP_SIDE), shrunk(asset.normal_map, DISTANT_MAP_SIDE))
         cameras = orbit_cameras(asset.vertices, object_from_solve, shots[0].camera.position)
         gallery.orbits = orbit_strips(viewer, cameras)
         gallery.maps = map_thumbnails(asset)

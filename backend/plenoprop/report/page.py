@@ -21,6 +21,7 @@ class Gallery:
 
     comparisons: dict[str, dict[str, Array]] = field(default_factory=dict)  # a row for each photo
     orbits: dict[str, Array] = field(default_factory=dict)  # strips of views from round the asset
+    close_up: dict[str, Array] = field(default_factory=dict)  # a photo and the asset, pixel for pixel
     maps: dict[str, Array] = field(default_factory=dict)
 
 

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import ndimage
 from torch import Tensor
 
+from ..capture.cropping import crop_photo
 from ..capture.model import Shot
 from ..field.budget import Budget
 from ..field.model import Field
-from ..geometry import Array, Camera, farthest_point_sample, fit_within, scale_of, transform
+from ..geometry import Array, Camera, farthest_point_sample, fit_within, frame_at, scale_of, transform
 from ..layout.scene_layout import SceneLayout, refine_layout
 from ..mesh.normals import face_area_normals, vertex_normals
 from ..mesh.topology import compact_vertices
@@ -23,13 +24,13 @@ from .clipping import clearance, clip_distance, cut_height, extrude_to_floor
 from .fusion import PSEUDO_COUNT, crop_cameras, fuse, render_depths, with_thin_parts
 from .isosurface import extract_isosurface, faces_to_keep
 from .narrow_band import from_dense, make_band, to_dense
-from .silhouettes import Silhouettes, crop_photo, trace_silhouettes
+from .silhouettes import Silhouettes, trace_silhouettes
 from .volume import BLOCK, Lattice, Volume, without_halo
 
 MAX_VIEWS = 100
 LAYOUT_PIXELS = 96  # along the longer side of the depth maps that refine the scene layout
 
-CELLS_ACROSS = {"draft": 140, "standard": 250, "high": 400}  # the prop
+CELLS_ACROSS = {"draft": 140, "standard": 170, "high": 260}  # the prop
 MAX_CELLS = 120_000_000
 CELL_BYTES = 100  # all that the stage holds, for each cell of its lattice
 MIN_CELL = 0.55  # of the field's voxels
@@ -56,6 +57,15 @@ class Surface:
     seen: Array  # for each vertex, whether any photo shows it
     cell: float
     object_from_solve: Array  # z is up in the object frame
+
+    @property
+    def local_from_solve(self) -> Array:
+        """The object frame, centred on the prop and scaled so that its longest side is 1.
+
+        A data set may sit far from its origin, where float32 is too coarse.
+        """
+        points = transform(self.object_from_solve, self.vertices)
+        return frame_at(points.mean(0), 1 / np.ptp(points, axis=0).max()) @ self.object_from_solve
 
     @property
     def guessed_share(self) -> float:

@@ -70,8 +70,8 @@ FINE = Level(
 )
 SCHEDULES = {
     "draft": (COARSE, FINE),
-    "standard": (replace(COARSEST, rounds=24), replace(COARSE, rounds=12), replace(FINE, rounds=4)),
-    "high": (replace(COARSEST, rounds=30), replace(COARSE, rounds=20), replace(FINE, rounds=8)),
+    "standard": (replace(COARSEST, rounds=24), COARSE, FINE),
+    "high": (replace(COARSEST, rounds=30), replace(COARSE, rounds=14), replace(FINE, rounds=4)),
 }
 
 COLOUR_ONLY_STEPS = 20  # before the surface moves

@@ -3,7 +3,6 @@
 The field gets a prop's silhouette right even where its depth is wrong, since it has to hide what is behind.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,8 +14,9 @@ from torch import Tensor
 from plenoprop_kernels.device import Device
 from plenoprop_kernels.tables import TILE, UNKNOWN_ALPHA, Ray, Views
 
+from ..capture.cropping import crop_photo
 from ..capture.model import Shot
-from ..capture.photos import decode, in_threads
+from ..capture.photos import in_threads
 from ..field.model import Field
 from ..geometry import Array, Camera
 from ..pictures import as_bytes
@@ -47,25 +47,6 @@ class Silhouettes:
         # As depth maps that see all along a background pixel's ray, and nothing along any other.
         carving = self.views._replace(pixels=torch.where(self.views.pixels >> 24 == 0, FAR, -FAR))
         return fuse(self.device, carving, points, 1).seen <= HULL_OUTLIERS * len(self.cameras)
-
-
-def crop_photo(shot: Shot, camera: Camera) -> Array:
-    """The part of the photo that `camera` frames, at its size."""
-    target = camera.lens
-    picture = decode(shot.photo, math.ceil(max(shot.photo.size) * target.fx / shot.camera.lens.fx))
-    height, width = picture.shape[:2]
-    source = shot.camera.lens.resized(width, height)
-    scale_x = source.fx / target.fx
-    scale_y = source.fy / target.fy
-    source_from_target = np.array(
-        [
-            [scale_x, 0, (0.5 - target.cx) * scale_x + source.cx - 0.5],
-            [0, scale_y, (0.5 - target.cy) * scale_y + source.cy - 0.5],
-        ]
-    )
-    size = target.width, target.height
-    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(picture, source_from_target, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
 def normalise_contrast(picture: Array, gain: list[float], mask: Array) -> Array:

@@ -1,0 +1,120 @@
+"""The field's stage: its schedule, its inputs, its checkpoints and its score."""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+
+from plenoprop_kernels.device import Device
+
+from ..capture.model import Shot
+from ..field.checkpoint import pack_field, unpack_field
+from ..field.model import Field
+from ..field.schedule import PROP_SCHEDULES
+from ..field.training import Trainer
+from ..geometry import Array
+from ..jobfolder.stages import CHECKPOINT
+from ..layout.scene_layout import SceneLayout
+from ..progress import Meter
+from ..protocol.errors import Refusal
+from ..report.metrics import field_psnr
+from .job import Job
+from .records import pack_cameras
+from .regions import focus_for
+from .runner import Record
+from .sparse_stages import Posed
+
+FEWEST_TRAINING_PHOTOS = 4
+SCORED_VIEWS = 4
+SCORED_PIXELS = 1024
+
+
+def as_json(matrix: Array | None) -> list[list[float]] | None:
+    return None if matrix is None else matrix.tolist()
+
+
+def shots_of(posed: Posed, field: Field, held_out: bool = False) -> list[Shot]:
+    """With the exposures that training found."""
+    return [
+        Shot(photo, posed.solve.cameras[photo.name], field.gains.get(photo.name, [1.0] * 3))
+        for photo in posed.photos(held_out)
+    ]
+
+
+def field_inputs(job: Job, posed: Posed, focus: Array | None, schedule: str) -> list[Any]:
+    training = schedule, job.settings.scene, float(job.settings.seconds)
+    return [posed.key, training, sorted(posed.held_out), as_json(focus)]
+
+
+def checkpoint_inputs(job: Job, posed: Posed, focus: Array | None, schedule: str) -> list[Any]:
+    """With the memory, since a grid that was sized for more may not fit."""
+    return [*field_inputs(job, posed, focus, schedule), float(job.settings.memory)]
+
+
+def choose_schedule(job: Job, posed: Posed, focus: Array | None) -> str:
+    """A prop takes a shorter one than `train`, unless the job folder has a field, or part of one, by that alone."""
+
+    def is_begun(schedule: str) -> bool:
+        cache = job.stages.cache
+        finished = cache.holds("field", field_inputs(job, posed, focus, schedule))
+        return finished or cache.holds(CHECKPOINT, checkpoint_inputs(job, posed, focus, schedule))
+
+    quality = job.settings.quality
+    if job.goal == "train":
+        return quality
+    return next(filter(is_begun, [PROP_SCHEDULES[quality], quality]), PROP_SCHEDULES[quality])
+
+
+def train(
+    job: Job, device: Device, posed: Posed, layout: SceneLayout, focus: Array | None, schedule: str, meter: Meter
+) -> tuple[Field, dict[str, Any]]:
+    cache = job.stages.cache
+    inputs = checkpoint_inputs(job, posed, focus, schedule)
+    checkpoint = cache.recall(CHECKPOINT, inputs)
+    if checkpoint:
+        focus = checkpoint.arrays["field_from_solve"]
+    photos = posed.photos(held_out=False)
+    reading = meter.part(0, 0, "reading photos")
+    trainer = Trainer(device, photos, posed.solve, layout, job.settings, reading, focus, schedule)
+    loaded = time.monotonic()
+    meter.part(0, 0, "compiling kernels")
+    trainer.compile()
+    facts = {
+        "loading_seconds": round(loaded - meter.began, 2),
+        "compiling_seconds": round(time.monotonic() - loaded, 2),
+    }
+    if checkpoint and trainer.resume(checkpoint.arrays):
+        meter.note(f"Resuming training from step {trainer.state.steps:,}.")
+    del checkpoint
+    facts |= trainer.train(meter, lambda arrays: cache.store(CHECKPOINT, inputs, arrays, {}), job.control_flags)
+    return trainer.field, facts
+
+
+def score_held_out(posed: Posed, field: Field) -> dict[str, Any]:
+    photos = posed.photos(held_out=True)
+    facts: dict[str, Any] = {"held_out": [photo.name for photo in photos]}
+    if photos:
+        facts["held_out_psnr"] = {
+            photo.name: round(field_psnr(field, photo, posed.solve.cameras[photo.name], SCORED_PIXELS), 2)
+            for photo in photos[:: math.ceil(len(photos) / SCORED_VIEWS)]
+        }
+    return facts
+
+
+def make_field(job: Job, device: Device, posed: Posed, layout: SceneLayout, region: Array | None) -> Field:
+    if (count := len(posed.photos(held_out=False))) < FEWEST_TRAINING_PHOTOS:
+        raise Refusal(f"Too few photos are left to train on: {count}. Hold fewer out, or take more.")
+    focus = focus_for(region, layout)
+    schedule = choose_schedule(job, posed, focus)
+    trained: Field | None = None
+
+    def compute(meter: Meter) -> Record:
+        nonlocal trained
+        trained, facts = train(job, device, posed, layout, focus, schedule, meter)
+        arrays = pack_field(trained) | pack_cameras(posed.solve.cameras) | {"solve_key": np.array(posed.key)}
+        return arrays, facts | {"device": device.description} | score_held_out(posed, trained)
+
+    stored = job.stages.begin("field").run(field_inputs(job, posed, focus, schedule), compute)
+    job.stages.cache.discard(CHECKPOINT)
+    return trained or unpack_field(device, stored.arrays)

@@ -1,0 +1,108 @@
+"""The stages from the surface to the asset. Each names its inputs, and packs its result for the job folder."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..asset.building import Asset, AssetOptions, Scan, build_asset, fitting_texture
+from ..asset.supplied import SuppliedMesh
+from ..asset.viewing import Viewer
+from ..capture.model import spread_shots
+from ..detail.refinement import Detail, refine_detail
+from ..field.budget import Budget
+from ..field.model import Field
+from ..geometry import Array
+from ..mesh.normals import surface_area
+from ..progress import Meter
+from ..protocol.settings import TEXTURES, Settings
+from ..report.gallery import illustrate
+from ..report.page import Gallery
+from ..report.pattern import pattern_match
+from ..surface.choice import Choice
+from ..surface.extraction import Surface, extract_surface
+from .field_stage import SCORED_VIEWS, as_json, shots_of
+from .job import Job
+from .records import pack_cameras, pack_dataclass, unpack_cameras, unpack_dataclass
+from .runner import Record
+from .sparse_stages import Posed
+from .user_frame import UserFrames
+
+LARGEST_TEXTURES = {"draft": "2k", "standard": "4k", "high": "8k"}  # that `auto` chooses
+TEXEL_BYTES = 70  # at the peak of baking
+
+
+def read_retopology(settings: Settings) -> SuppliedMesh | None:
+    return SuppliedMesh.read(Path(settings.retopology)) if settings.retopology else None
+
+
+def make_surface(job: Job, posed: Posed, field: Field, region: Array | None) -> Surface:
+    def compute(meter: Meter) -> Record:
+        choice = Choice(posed.prop_only, region, job.settings.keep == "all")
+        surface, facts = extract_surface(field, shots_of(posed, field), posed.solve.points, choice, job.settings, meter)
+        return pack_dataclass(surface), facts
+
+    inputs = [job.stages.token("field"), as_json(region), job.settings.keep, job.settings.quality]
+    return unpack_dataclass(Surface, job.stages.begin("surface").run(inputs, compute).arrays)
+
+
+def make_detail(job: Job, posed: Posed, field: Field, surface: Surface) -> Detail:
+    def compute(meter: Meter) -> Record:
+        budget = Budget.after_training(field.device, job.settings.memory)
+        shots = shots_of(posed, field)
+        detail, facts = refine_detail(field.device, surface, shots, posed.solve, job.settings.quality, budget, meter)
+        arrays = {"vertices": detail.vertices, "faces": detail.faces, "footprint": np.array(detail.footprint)}
+        return arrays | pack_cameras(detail.cameras) | {"warps": detail.warps}, facts
+
+    inputs = [job.stages.token("surface"), job.settings.quality]
+    arrays = job.stages.begin("detail").run(inputs, compute).arrays
+    return Detail(
+        arrays["vertices"], arrays["faces"], float(arrays["footprint"]), unpack_cameras(arrays), arrays["warps"]
+    )
+
+
+def choose_texture(settings: Settings, field: Field, surface: Surface, detail: Detail) -> tuple[int, dict[str, float]]:
+    """The side of the maps; and the memory's limit, if that made them smaller."""
+    if settings.texture != "auto":
+        return TEXTURES[settings.texture], {}
+    area = surface_area(surface.vertices, surface.faces)
+    wanted = fitting_texture(area, detail.footprint, TEXTURES[LARGEST_TEXTURES[settings.quality]])
+    budget = Budget.after_training(field.device, settings.memory)
+    affordable = [side for side in TEXTURES.values() if TEXEL_BYTES * side**2 <= budget.spare]
+    side = min(wanted, max(affordable))
+    return side, budget.as_limit() if side < wanted else {}
+
+
+def make_asset(
+    job: Job,
+    posed: Posed,
+    field: Field,
+    surface: Surface,
+    detail: Detail,
+    retopology: SuppliedMesh | None,
+    user_frames: UserFrames,
+) -> Asset:
+    settings = job.settings
+    placed = (retopology, user_frames.solve_from(f"retopology {retopology.digest}")) if retopology else None
+
+    def compute(meter: Meter) -> Record:
+        size, limit = choose_texture(settings, field, surface, detail)
+        order = AssetOptions(settings.triangles, size, settings.delight, placed)
+        scan = Scan(detail.vertices, detail.faces, surface.cell, surface.local_from_solve)
+        shots = detail.aligned(shots_of(posed, field))
+        asset, facts = build_asset(field.device, scan, shots, order, meter)
+        judges = spread_shots(shots_of(posed, field, held_out=True) or shots, SCORED_VIEWS)
+        facts["pattern_match"] = pattern_match(Viewer(asset, asset.base_colour), judges)
+        return pack_dataclass(asset), {"triangles": len(asset.faces), "texture_size": size, **facts, **limit}
+
+    base = [placed[0].digest, as_json(placed[1])] if placed else settings.triangles
+    inputs = [job.stages.token("detail"), base, settings.texture, settings.delight]
+    return unpack_dataclass(Asset, job.stages.begin("asset").run(inputs, compute).arrays)
+
+
+def illustrate_job(
+    posed: Posed, field: Field, asset: tuple[Asset, Array] | None = None, detail: Detail | None = None
+) -> Gallery:
+    """`asset` comes with its `object_from_solve`."""
+    held_out = shots_of(posed, field, held_out=True)
+    trained_on = shots_of(posed, field)
+    return illustrate(field, held_out or (detail.aligned(trained_on) if detail else trained_on), bool(held_out), asset)
