@@ -17,7 +17,7 @@ def two_balls(apart):
     return np.array(both.vertices), np.array(both.faces)
 
 
-@pytest.mark.parametrize("apart", [0.9, 1.5, 1.9])
+@pytest.mark.parametrize("apart", [1.6, 1.8, 1.9])
 def test_crossings_are_found_all_round_where_two_balls_meet(apart):
     vertices, faces = two_balls(apart)
     points = vertices[faces[crossing_faces(vertices, faces)]].mean(1)

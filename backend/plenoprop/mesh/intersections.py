@@ -1,7 +1,7 @@
 """Finds where a closed mesh passes through itself, and moves a mesh as far as it can go without that.
 
-Faces are hashed into cells. Only cells whose normals spread widely are searched, since a closed surface cannot cross
-itself without two sheets that face each other (after Volino and Magnenat-Thalmann, 1994).
+Faces are hashed into cells. Only cells whose normals spread over a right angle are searched, since a closed surface
+that is pushed into itself meets itself face to face (after Volino and Magnenat-Thalmann, 1994).
 """
 
 import numpy as np
@@ -12,8 +12,9 @@ from .edge_collapse import Vector, area_normal, compiled, norm, position
 from .normals import mean_spacing
 
 CELL = 3.0  # vertex spacings
-MIN_CONE_COSINE = 0.5  # between a face's normal and its cell's mean, in a cell that is not searched
-TOUCH = 1e-6  # in barycentrics: a crossing by less is a touch
+MIN_CONE_COSINE = 0.7  # between a face's normal and its cell's mean, in a cell that is not searched
+TOUCH = 1e-6  # cells: a crossing by less is rounding between neighbours
+GAP = 2e-3  # cells that a move leaves between two sheets, so that rounding cannot join them later
 RETREATS = (0.5, 0.2)  # the shares of its way that a vertex tries, before it stays where it was
 NEARBY = 8  # vertex spacings round a retreat, within which it could make a new crossing
 
@@ -70,9 +71,17 @@ def signed_volume(a: Vector, b: Vector, c: Vector, d: Vector) -> float:
 
 
 @compiled
-def edge_pierces(vertices: Array, faces: Array, face: int, other: int) -> bool:
-    """Whether an edge of `face` that shares no vertex with `other` passes through it."""
+def edge_pierces(vertices: Array, faces: Array, face: int, other: int, gap: float) -> bool:
+    """Whether an edge of `face` that shares no vertex with `other` passes through it.
+
+    Where the two face each other, an edge that ends within `gap` of it counts too.
+    """
     p, q, r = corners_of(vertices, faces, other)
+    x, y, z = area_normal(p, q, r)
+    double_area = norm((x, y, z))
+    first, second, third = corners_of(vertices, faces, face)
+    normal = area_normal(first, second, third)
+    opposed = x * normal[0] + y * normal[1] + z * normal[2] < 0
     for corner in range(3):
         a, b = faces[face, corner], faces[face, (corner + 1) % 3]
         shared = False
@@ -80,7 +89,8 @@ def edge_pierces(vertices: Array, faces: Array, face: int, other: int) -> bool:
             shared |= faces[other, number] == a or faces[other, number] == b
         start, end = position(vertices, a), position(vertices, b)
         before, after = signed_volume(p, q, r, start), signed_volume(p, q, r, end)
-        if not shared and before * after < 0 and min(abs(before), abs(after)) > TOUCH * norm(area_normal(p, q, r)):
+        nearest = min(abs(before), abs(after)) / double_area
+        if not shared and ((before * after < 0 and nearest > TOUCH) or (opposed and nearest < gap)):
             u, v, w = signed_volume(start, end, p, q), signed_volume(start, end, q, r), signed_volume(start, end, r, p)
             if min(u, v, w) > 0 or max(u, v, w) < 0:
                 return True
@@ -88,7 +98,7 @@ def edge_pierces(vertices: Array, faces: Array, face: int, other: int) -> bool:
 
 
 @compiled
-def crossing_entries(vertices: Array, faces: Array, slots: Array, members: Array, boxes: Array) -> Array:
+def crossing_entries(vertices: Array, faces: Array, slots: Array, members: Array, boxes: Array, gap: float) -> Array:
     """Entries are sorted by slot, and then by the low x of their boxes, which are swept along."""
     crossing = np.zeros(len(members), np.bool_)
     for i in range(len(members)):
@@ -99,21 +109,21 @@ def crossing_entries(vertices: Array, faces: Array, slots: Array, members: Array
             z_gap = max(boxes[j, 2] - boxes[i, 5], boxes[i, 2] - boxes[j, 5])
             first, second = members[i], members[j]
             if max(y_gap, z_gap) <= 0 and (
-                edge_pierces(vertices, faces, first, second) or edge_pierces(vertices, faces, second, first)
+                edge_pierces(vertices, faces, first, second, gap) or edge_pierces(vertices, faces, second, first, gap)
             ):
                 crossing[i] = crossing[j] = True
     return crossing
 
 
-def crossing_faces(vertices: Array, faces: Array, spacing: float | None = None) -> Array:
-    """The numbers of the faces that pass through another."""
+def crossing_faces(vertices: Array, faces: Array, spacing: float | None = None, gap: float = 0.0) -> Array:
+    """The numbers of the faces that pass through another, or that come within `gap` cells of one that they face."""
     in_cells = (vertices - np.float64(vertices.min())) / (CELL * (spacing or mean_spacing(vertices, faces)))
     entries = suspect_entries(in_cells, faces, 1 << (len(faces) + 1024).bit_length())
     slots, members = entries >> 32, entries & 0xFFFFFFFF
     p, q, r = in_cells[faces[members].T]
     boxes = np.hstack([np.minimum(np.minimum(p, q), r), np.maximum(np.maximum(p, q), r)])
     order = np.lexsort((boxes[:, 0], slots))
-    crossing = crossing_entries(in_cells, faces, slots[order], members[order], boxes[order])
+    crossing = crossing_entries(in_cells, faces, slots[order], members[order], boxes[order], gap)
     return np.unique(members[order][crossing])
 
 
@@ -134,7 +144,7 @@ def move_without_crossing(safe: Array, wanted: Array, faces: Array, rings: csr_a
     vertices = wanted.copy()
     searched = faces
     while len(searched):
-        crossing = np.unique(searched[crossing_faces(vertices, searched, spacing)])
+        crossing = np.unique(searched[crossing_faces(vertices, searched, spacing, GAP)])
         crossing = crossing[retreats[crossing] <= len(RETREATS)]
         if not len(crossing):
             break

@@ -14,8 +14,8 @@ from .topology import compact_vertices, diffused, ring_means
 MIN_COLLAPSED = 0.3  # share of the vertices: marching cubes leaves about so many on slivers
 LOCKED_REACH = 2.0  # vertex spacings round a crossing that collapsing made
 RELAXATIONS = 6
-FAIRING_ROUNDS = 30
-RIPPLE = 0.07  # vertex spacings: what stands further from the faired surface is a feature
+FAIRING_ROUNDS = 50
+RIPPLE = 0.12  # vertex spacings: what stands further from the faired surface is a feature
 
 
 def along(vectors: Array, normals: Array) -> Array:
