@@ -288,6 +288,7 @@ class Patches(NamedTuple):
     heights: Array
     hessian: Array  # per vertex: the normal equation of its height
     gradient: Array
+    pattern: Array  # per vertex: the views' consensus, normalised over its patch
 
 
 class PatchBatch(NamedTuple):

@@ -17,7 +17,6 @@ import build_addon
 import plenoprop
 from environments import BLENDER
 from plenoprop import Refusal, Settings
-from plenoprop.jobfolder.stages import STAGE_NAMES
 from plenoprop.protocol.events import Note
 from programs import ROOT, TINY, contents, leaks, options, reused
 

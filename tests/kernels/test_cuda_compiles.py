@@ -16,7 +16,7 @@ import pytest
 from plenoprop_kernels import maths
 from plenoprop_kernels.backends.choosing import open_device
 from plenoprop_kernels.backends.self_test import random_scene
-from plenoprop_kernels.maths import baking, lens, ray_sampling, sdf, stereo, thin_plate, tsdf
+from plenoprop_kernels.maths import baking, lens, ray_sampling, relief_shading, sdf, stereo, thin_plate, tsdf
 from plenoprop_kernels.tables import (
     LearningRates,
     Objective,
@@ -45,7 +45,8 @@ NO_CARD = ROOT.parent / "shared" / "study" / "no_card" / "run"
 PHOTOS = Views(array(2), array(1, np.int64), array(1, np.int32))
 DEPTHS = Views(array(2), array(1, np.int64), array(1))
 GREYS = Views(array(2), array(1, np.int64), array(1, np.int16))
-PATCHES = Patches(array(1, np.int32), array(2), array(2), array(1), array(1), array(1))
+PATCHES = Patches(array(1, np.int32), array(2), array(2), array(1), array(1), array(1), array(1))
+RINGS = Rings(array(1, np.int32), array(1, np.int32))
 SAMPLER = RaySampler(
     inverse_cdf=array(1, np.int32),
     tiles=array(2, np.int32),
@@ -67,7 +68,9 @@ ITEMS = {
     baking.probe_texel: (array(2), array(2), DEPTHS, DEPTHS, f32(1), array(1)),
     baking.bake_texel: (TEXELS, PHOTOS, DEPTHS, DEPTHS, array(1), f32(1), f32(1)),
     stereo.match_patch: (PATCHES, array(3), GREYS, PatchBatch(array(3), array(2), 1)),
-    thin_plate.graph_laplacian: (Rings(array(1, np.int32), array(1, np.int32)), array(1), array(1)),
+    thin_plate.graph_laplacian: (RINGS, array(1), array(1)),
+    relief_shading.shade_relief: (RINGS, array(2), array(2), array(1), array(1)),
+    relief_shading.shade_relief_transposed: (RINGS, array(2), array(2), array(1), array(1)),
     sdf.eikonal_term: SDF_ARGUMENTS,
     sdf.sdf_step: SDF_ARGUMENTS,
     sdf.redistance: (GRID, array(1, np.int32), f32(1), f32(1), array(1)),

@@ -19,6 +19,7 @@ class FineMesh:
         self.vertices, self.faces = remeshing.collapse_to(vertices, faces, face_count)
         self.rings = adjacency(self.faces, len(self.vertices))
         self.active = np.ones(len(self.vertices), bool)
+        self.shading_trust = np.zeros(len(self.vertices), np.float32)
         relaxed = remeshing.relaxed(self.vertices, self.faces, self.rings)
         self.move(remeshing.without_ripples(relaxed, self.faces, self.rings))
 
@@ -42,6 +43,7 @@ class FineMesh:
         self.faces, edges = remeshing.subdivide(self.faces, self.active)
         curved = remeshing.with_curved_midpoints(self.vertices, normals, edges)
         self.vertices = remeshing.with_midpoints(self.vertices, edges)
+        self.shading_trust = remeshing.with_midpoints(self.shading_trust, edges)
         self.rings = adjacency(self.faces, len(self.vertices))
         idle = np.pad(~self.active, (0, edges.shape[1]))
         self.active = ring_means(self.rings, idle.astype(np.float32)) + idle == 0

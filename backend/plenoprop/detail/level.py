@@ -11,6 +11,8 @@ from plenoprop_kernels.tables import Observation
 
 from ..capture.cropping import warp_at
 from ..geometry import Array, unit
+from ..mesh.normals import vertex_normals
+from ..mesh.topology import diffused
 from ..progress import Meter
 from ..views import camera_row, to_device
 from .alignment import Alignment, Ties, rows_by_view
@@ -18,9 +20,11 @@ from .heights import HeightField
 from .hierarchy import FineMesh
 from .patches import NO_VIEW, SLOTS, Visibility, partition, split_views
 from .pictures import Pyramid
+from .shading import parallax_trust, shaded_relief
 from .validation import validated
 
 PATCH_RADIUS = 6  # edges
+PROMINENCE_ROUNDS = 8  # of the smoothing that a vertex stands out from
 TIE_PATCHES = 3000
 MIN_TIE_CORRELATION = 0.5
 TIE_DEVIATION = 0.1  # pixels: the least that a tie is taken to be out by
@@ -56,7 +60,7 @@ class Level:
 
         self.directions = mesh.normals(2 * schedule.scale**2) * np.float32(self.spacing)
         self.parts = partition(mesh.rings, PATCH_RADIUS * schedule.scale)
-        self.field = HeightField(device, mesh.smooth, self.directions, mesh.rings, self.parts)
+        self.field = HeightField(device, mesh, self.directions, self.parts)
         self.centres = mesh.smooth[self.parts.centres]
         self.normals = unit(np.add.reduceat(self.directions.take(self.parts.order, 0), self.parts.starts[:-1]))
         self.table = visibility.observations(alignment.cameras, self.centres, self.normals, self.spacing)
@@ -111,6 +115,22 @@ class Level:
         self.field.step(self.stiffness / 2)
         return heights.clone()
 
+    def displaced(self, heights: Array) -> Array:
+        return self.mesh.smooth + heights[:, None] * self.directions
+
+    def with_shading(self, heights: Tensor) -> Tensor:
+        """Where parallax bore shading out on a coarser level, it is trusted on this one too."""
+        mesh = self.mesh
+        self.field.patches.heights.copy_(heights)
+        self.field.match(self.views, self.observations)
+        points = self.displaced(self.field.in_mesh_order(heights))
+        offsets = points - diffused(mesh.rings, points, PROMINENCE_ROUNDS)
+        prominences = np.einsum("nd,nd->n", offsets, self.directions) / np.float32(self.spacing**2)
+        relief = shaded_relief(self.field, vertex_normals(points, mesh.faces), prominences, self.spacing)
+        trust = self.field.in_mesh_order(parallax_trust(self.field, relief))
+        mesh.shading_trust = np.maximum(mesh.shading_trust, trust)
+        return heights + relief * self.field.in_patch_order(mesh.shading_trust)
+
     def run(self, meter: Meter) -> float:
         """Returns the share of the relief that was kept, by its energy."""
         for step in meter.part(0, 0.7, meter.detail).track(range(self.schedule.steps), self.schedule.steps):
@@ -121,7 +141,8 @@ class Level:
                 self.take_alignment()
         fitted = self.field.patches.heights.clone()
         tables = split_views(self.table, self.alignment.cameras, self.centres, self.normals)
-        kept = validated(self.field, self.parts, self.mesh.faces, fitted, list(map(self.first_step, tables)))
-        heights = self.field.in_mesh_order(kept) * self.mesh.mobility()
-        self.mesh.move(self.mesh.smooth + heights[:, None] * self.directions)
+        kept = validated(self.field, fitted, list(map(self.first_step, tables)))
+        meter.advance(0.85)
+        heights = self.with_shading(kept) if self.schedule.subdivides else kept
+        self.mesh.move(self.displaced(self.field.in_mesh_order(heights) * self.mesh.mobility()))
         return float(kept @ kept / (fitted @ fitted + 1e-30))

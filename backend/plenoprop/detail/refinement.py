@@ -36,8 +36,8 @@ SEEN_SAMPLES = 5000
 MAX_OCCLUDER_FACES = 600_000
 
 BROAD = Schedule(steps=3, alignments=1, stiffness=0.3, scale=2)
-FIRST = Schedule(steps=4, alignments=2, stiffness=0.3)
-MIDDLE = Schedule(steps=4, alignments=2, stiffness=0.25, subdivides=True)
+FIRST = Schedule(steps=5, alignments=2, stiffness=0.15)
+MIDDLE = Schedule(steps=5, alignments=2, stiffness=0.15, subdivides=True)
 LAST = Schedule(steps=4, alignments=0, stiffness=0.15, subdivides=True)
 
 
@@ -130,5 +130,6 @@ def refine_detail(
         "triangles": len(mesh.faces),
         "pixels_per_vertex": round(spacing / footprint, 2),
         "kept_shares": np.round(kept_shares, 2).tolist(),
+        "shading_share": round(float(mesh.shading_trust.mean()), 2),
     }
     return detail, facts | (budget.as_limit() if spacing > wanted_spacing else {})

@@ -104,10 +104,8 @@ def stage_from_1(stage: str, stored: Stored) -> Stored:
 
 def stage_from_2(stage: str, stored: Stored) -> Stored:
     """Only the asset has a later layout. It had no height map, which is as one that spans no length."""
-    import numpy as np  # the add-on and the server use this module, and read no stage
-
     arrays, facts = stored
-    flat = {"height_map": np.zeros_like(arrays["occlusion"], np.uint16), "height_range": np.array(0.0)}
+    flat = {"height_map": 0 * arrays["occlusion"].astype("uint16"), "height_range": 0 * arrays["uvs"].max()}
     return arrays | flat, facts
 
 

@@ -237,3 +237,6 @@ def match_patch(i: Index, patches: Patches, table: Array, views: Views, batch: P
     gather_consensus(batch, observations, slots, first, last)
     for slot in range(slots):
         add_equations(patches, batch, observations[slot], slot, span)
+    for column in range(first, last):
+        pattern = batch.consensus[Consensus.VALUE, u32(column)] / batch.consensus[Consensus.WEIGHT, u32(column)]
+        patches.pattern[u32(first_vertex + column - first)] = pattern
