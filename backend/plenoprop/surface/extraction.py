@@ -30,7 +30,7 @@ from .volume import BLOCK, Lattice, Volume, without_halo
 MAX_VIEWS = 100
 LAYOUT_PIXELS = 96  # along the longer side of the depth maps that refine the scene layout
 
-CELLS_ACROSS = {"draft": 140, "standard": 170, "high": 260}  # the prop
+CELLS_ACROSS = {"draft": 140, "standard": 230, "high": 320}  # the prop
 MAX_CELLS = 120_000_000
 CELL_BYTES = 100  # all that the stage holds, for each cell of its lattice
 MIN_CELL = 0.55  # of the field's voxels

@@ -70,7 +70,7 @@ FINE = Level(
 )
 SCHEDULES = {
     "draft": (COARSE, FINE),
-    "standard": (replace(COARSEST, rounds=24), COARSE, FINE),
+    "standard": (replace(COARSEST, rounds=20), COARSE, FINE),
     "high": (replace(COARSEST, rounds=30), replace(COARSE, rounds=14), replace(FINE, rounds=4)),
 }
 
