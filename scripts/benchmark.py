@@ -2,7 +2,7 @@
 
     .venv/bin/python scripts/benchmark.py ../shared [--only NAME...]
 
-SHARED holds captures/, study/ and tools/score_prop.py. Figures gather in results.json in the output folder.
+SHARED holds captures/, study/ and tools/. Figures gather in results.json in the output folder.
 """
 
 import argparse
@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import doors, growth, meshes, posing, props, studio, tools
+from benchmarks import doors, growth, meshes, posing, props, relief, studio, tools
 from benchmarks.bench import Bench, Figures
 from benchmarks.tables import plot, tables
 from plenoprop_kernels.backends.choosing import open_device
@@ -27,6 +27,7 @@ def list_runs(bench: Bench) -> dict[str, Callable[[str], Figures]]:
     if bench.device == "cuda":
         return {
             "card-urn-standard": lambda name: bench.prop(name, urn),
+            "stone-standard": partial(relief.stone, bench),
             "card-lego-fast": lambda name: bench.field(name, lego, "--seconds=3.2"),
             "card-lego-high": lambda name: bench.field(name, lego, "--quality=high", "--seconds=30"),
             "card-bonsai-fast": lambda name: bench.field(
@@ -49,6 +50,7 @@ def list_runs(bench: Bench) -> dict[str, Callable[[str], Figures]]:
         "urn-true-poses": lambda name: bench.prop(name, urn, "--memory=8", part="truth"),
         "turntable-draft": lambda name: bench.prop(name, turntable, "--quality=draft"),
         **{scene: partial(props.real, bench) for scene in props.REAL},
+        **dict.fromkeys(relief.STONES, partial(relief.stone, bench)),
         "urn-asset": partial(props.asset, bench),
         "asset-speed": partial(props.asset_speed, bench),
         "meshes": partial(meshes.compare, bench),

@@ -1,4 +1,4 @@
-"""Render a prop.glb in Blender: textured, and as bare clay, from several sides.
+"""Render a prop.glb in Blender: textured, and as clay with its normal map, from several sides.
 
 Run it with the Python that has `bpy`:  .venv-blender/bin/python scripts/picture.py OUT/prop.glb picture.png
 """
@@ -12,10 +12,13 @@ import bpy
 from mathutils import Matrix, Vector
 
 
-def clay() -> Any:
-    material = bpy.data.materials.new("clay")
-    material.use_nodes = True
-    material.node_tree.nodes["Principled BSDF"].inputs["Base Color"].default_value = (0.45, 0.4, 0.35, 1)
+def clay(textured: Any) -> Any:
+    """It keeps the normal map."""
+    material = textured.copy()
+    base_colour = material.node_tree.nodes["Principled BSDF"].inputs["Base Color"]
+    for link in base_colour.links:
+        material.node_tree.links.remove(link)
+    base_colour.default_value = (0.45, 0.4, 0.35, 1)
     return material
 
 
@@ -51,7 +54,7 @@ def picture(glb: Path, target: Path, turns: list[float], height: int) -> None:
     prop_height = max(vertex.co.z for vertex in prop.data.vertices)
     prop_width = 2.05 * max(vertex.co.xy.length for vertex in prop.data.vertices)
     clay_mesh = prop.data.copy()
-    clay_mesh.materials[0] = clay()
+    clay_mesh.materials[0] = clay(prop.data.materials[0])
     row = [(mesh, turn) for mesh in (prop.data, clay_mesh) for turn in turns]
     for column, (mesh, turn) in enumerate(row):
         copy = bpy.data.objects.new("copy", mesh)

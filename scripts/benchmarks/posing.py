@@ -48,6 +48,6 @@ def many_large_photos(bench: Bench, name: str) -> Figures:
 
     small = (shoot("many", bench.out / "captures") / "images").iterdir()
     count = len(list(in_threads(enlarge, small)))
-    run = bench.job(name, "reconstruct", folder, "--quality=draft")
+    run = bench.job(name, "reconstruct", folder)
     found = f"{run['gigabytes']:.1f} GB, in {run['wall_seconds']:.0f} s"
-    return {"rows": [(f"{count} photos of 12 MP, a whole draft", "4 GB", found)]}
+    return {"rows": [(f"{count} photos of 12 MP, a whole standard job", "8 GB", found)]}

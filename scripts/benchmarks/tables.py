@@ -7,6 +7,8 @@ from matplotlib import pyplot, ticker
 
 from plenoprop.jobfolder.stages import STAGE_NAMES
 
+from .relief import STONES
+
 FIELDS = {
     "lego-half": ("lego, draft, in half the study's time", "30 dB"),
     "lego-white": ("the same, with alpha flattened to white", "no fog"),
@@ -96,6 +98,22 @@ def rendered_table(results: dict[str, Any]) -> str:
     return table(header, rows)
 
 
+def relief_table(results: dict[str, Any]) -> str:
+    def row(quality: str, run: dict[str, Any]) -> list[str]:
+        score = run["relief"]
+        relief = ", ".join(f"{share:.2f}" for share in list(score["relief"].values())[:3])
+        return [
+            quality,
+            *prop_row(run, ()),
+            relief,
+            f"{score['colour']['4-8 px']:.2f}",
+            f"{score['median_error_px']} px",
+        ]
+
+    header = ["Stone", "Whole job", "Stages, s", "Peak memory", "Relief", "Colour", "Median error"]
+    return table(header, [row(quality, results[name]) for name, quality in STONES.items() if name in results])
+
+
 def growth_table(results: dict[str, Any]) -> str:
     few, many, large = (results.get(name, {}).get("stages", {}) for name in ("few", "many", "large"))
     budgets, surfaces = (results.get("triangles", {}).get(name, [{}, {}]) for name in ("budgets", "surfaces"))
@@ -172,7 +190,7 @@ def tables(results: dict[str, Any]) -> str:
         "Off ground",
     ]
     others = [list(row) for run in results.values() for row in run.get("rows", [])]
-    later = [rendered_table(results), growth_table(results), doors_table(results)]
+    later = [relief_table(results), rendered_table(results), growth_table(results), doors_table(results)]
     later += [mesh_table(results, kind) for kind in ("Decimator", "Unwrapper")]
     return "\n\n".join([first, table(header, props), *later, table(["Work", "Target", "Measured"], others)])
 

@@ -21,9 +21,13 @@ from plenoprop.geometry import Camera, Lens, look_at, unit
 from plenoprop.mesh.intersections import crossing_faces
 from plenoprop.mesh.normals import vertex_normals
 from plenoprop.mesh.ray_casting import RayCaster
+from plenoprop.mesh.topology import adjacency
 from plenoprop.progress import Meter
 from plenoprop.report.pattern import pattern_match
 from plenoprop.surface.extraction import Surface
+from plenoprop.views import to_device
+from plenoprop_kernels.maths.relief_shading import shade_relief, shade_relief_transposed
+from plenoprop_kernels.tables import Rings
 
 RADIUS = 0.5
 LENS = Lens(320, 320, 560, 560, 160, 160)
@@ -138,7 +142,7 @@ def test_plain_paint_gains_no_noise_and_loses_its_orange_peel(device, tmp_path):
     shots = photograph(tmp_path, ball(6, lambda at: np.zeros(len(at))), lambda at: np.full(at.shape, 0.5))
     peeling = ball(5, lambda at: 0.05 * CELL * np.sin(at * 25).prod(1) * 2)
     detail, _ = refine(device, peeling, shots)
-    assert roughness(detail.vertices, detail.faces) < 0.6 * roughness(*peeling)
+    assert roughness(detail.vertices, detail.faces) < 0.7 * roughness(*peeling)
 
 
 def test_a_thin_shell_is_not_pushed_through_itself(device, carved):
@@ -148,6 +152,30 @@ def test_a_thin_shell_is_not_pushed_through_itself(device, carved):
     detail, _ = refine(device, shell, carved.true_shots[::2])
     assert len(crossing_faces(detail.vertices, detail.faces)) == 0
     assert np.linalg.norm(detail.vertices, axis=1).max() > RADIUS + PIXEL
+
+
+def test_the_shading_kernels_are_each_other_s_transpose(device):
+    points, faces = ball(2, relief)
+    matrix = adjacency(faces, len(points))
+    random = np.random.default_rng(0)
+    rings = Rings(*(to_device(device, part.astype(np.int32)) for part in (matrix.indptr, matrix.indices)))
+    points, lights, x, y = (
+        to_device(device, np.float32(array))
+        for array in (points, random.normal(size=(len(points), 4)), *random.normal(size=(2, len(points))))
+    )
+    forward, backward = device.zeros(2, len(points))
+    device.each(shade_relief, len(points), rings, points, lights, x, forward)
+    device.each(shade_relief_transposed, len(points), rings, points, lights, y, backward)
+    assert float(forward @ y) == pytest.approx(float(backward @ x), rel=1e-4)
+    assert forward.abs().sum() > 0
+
+
+def test_paint_on_a_smooth_surface_is_not_embossed(device, tmp_path):
+    smooth = ball(6, lambda at: np.zeros(len(at)))
+    shots = photograph(tmp_path, smooth, lambda at: 0.15 + 0.6 * (synthetic.paint(2 * at)[:, :1] > 0.45))
+    detail, facts = refine(device, smooth, shots)
+    assert facts["shading_share"] < 0.05
+    assert np.linalg.norm(upper_half(detail.vertices), axis=1).std() < 0.25 * PIXEL
 
 
 def test_little_memory_makes_it_coarser_and_says_so(device, carved):

@@ -17,6 +17,8 @@ import build_addon
 import plenoprop
 from environments import BLENDER
 from plenoprop import Refusal, Settings
+from plenoprop.jobfolder.cache import open_stage
+from plenoprop.jobfolder.folder import open_result
 from plenoprop.protocol.events import Note
 from programs import ROOT, TINY, contents, leaks, options, reused
 
@@ -77,6 +79,7 @@ def test_a_job_renders_and_scores_as_it_did_and_is_left_unchanged(release, old_j
     (then,) = json.loads(release.command("evaluate", old_job, "--json"))
     (now,) = plenoprop.evaluate(old_job)
     assert now["held_out"]["psnr"] == pytest.approx(then["held_out"]["psnr"])
+    assert open_stage(open_result(old_job), "asset").arrays["height_range"] == 0
     assert plenoprop.mesh_field(old_job, tmp_path / "a.ply").exists()
     assert contents(old_job) == before
 

@@ -1,12 +1,13 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 import plenoprop
 from plenoprop import Refusal, Settings
 from plenoprop.jobfolder.folder import JobFolder
-from programs import TINY, reused, snapshot
+from programs import TINY, cameras_in, reused, snapshot
 
 
 def test_only_what_a_setting_changes_runs_again(job, job_copy, photos):
@@ -78,3 +79,18 @@ def test_a_later_format_is_named(posed_set, tmp_path):
     (tmp_path / "job.json").write_text('{"plenoprop_format": 99}')
     with pytest.raises(Refusal, match="job format 99"):
         plenoprop.solve_poses(posed_set, tmp_path)
+
+
+def test_posing_again_keeps_the_cameras_that_were_aligned_to_the_prop(job, job_copy, photos):
+    plenoprop.solve_poses(photos.folder, job_copy)
+    solved = np.load(job.out / "stages" / "poses.npz")["lenses"][0, 2]
+    assert cameras_in(job_copy)["01.jpg"].lens == cameras_in(job.out)["01.jpg"].lens
+    assert cameras_in(job_copy)["01.jpg"].lens.fx != solved
+
+
+def test_a_prop_takes_a_shorter_field_unless_a_longer_one_is_there(tiny_set, tiny_copy):
+    standard = Settings(**TINY | {"quality": "standard"})
+    assert reused(plenoprop.reconstruct(tiny_set, tiny_copy, standard)) == ["photos", "poses", "field"]
+    trained = plenoprop.train_field(tiny_set, tiny_copy, standard)["stages"]["field"]
+    assert not trained["reused"]
+    assert plenoprop.reconstruct(tiny_set, tiny_copy, standard)["stages"]["field"]["token"] == trained["token"]

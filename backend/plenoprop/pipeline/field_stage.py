@@ -53,7 +53,7 @@ def checkpoint_inputs(job: Job, posed: Posed, focus: Array | None, schedule: str
 
 
 def choose_schedule(job: Job, posed: Posed, focus: Array | None) -> str:
-    """A prop takes a shorter one than `train`, unless the job folder has a field, or part of one, by that alone."""
+    """A prop takes a shorter one than `train`, unless the job folder has that one's field, or a checkpoint of it."""
 
     def is_begun(schedule: str) -> bool:
         cache = job.stages.cache
@@ -61,9 +61,7 @@ def choose_schedule(job: Job, posed: Posed, focus: Array | None) -> str:
         return finished or cache.holds(CHECKPOINT, checkpoint_inputs(job, posed, focus, schedule))
 
     quality = job.settings.quality
-    if job.goal == "train":
-        return quality
-    return next(filter(is_begun, [PROP_SCHEDULES[quality], quality]), PROP_SCHEDULES[quality])
+    return quality if job.goal == "train" or is_begun(quality) else PROP_SCHEDULES[quality]
 
 
 def train(

@@ -113,7 +113,7 @@ class Settings(BaseSettings):
         "auto", "The kind of scene; auto chooses from the cameras", choices=("auto", "bounded", "360", "forward")
     )
     memory: float = _setting(
-        0.0, "Gigabytes that the field and the surface may use; 0 takes most of what is free", limits=(0, 4096)
+        0.0, "Gigabytes that the field and the prop may use; 0 takes most of what is free", limits=(0, 4096)
     )
 
     def __post_init__(self) -> None:
