@@ -15,6 +15,7 @@ from plenoprop.asset.viewing import Viewer
 from plenoprop.capture.cropping import crop_photo, warp_at
 from plenoprop.capture.model import Shot, Solve
 from plenoprop.capture.photos import inspect
+from plenoprop.detail.alignment import sparse_ties
 from plenoprop.detail.refinement import Detail, refine_detail
 from plenoprop.field.budget import Budget
 from plenoprop.geometry import Camera, Lens, look_at, unit
@@ -171,11 +172,26 @@ def test_the_shading_kernels_are_each_other_s_transpose(device):
 
 
 def test_paint_on_a_smooth_surface_is_not_embossed(device, tmp_path):
+    def is_light(points):
+        return synthetic.paint(2 * points)[:, :1] > 0.45
+
     smooth = ball(6, lambda at: np.zeros(len(at)))
-    shots = photograph(tmp_path, smooth, lambda at: 0.15 + 0.6 * (synthetic.paint(2 * at)[:, :1] > 0.45))
+    shots = photograph(tmp_path, smooth, lambda at: 0.15 + 0.6 * is_light(at))
     detail, facts = refine(device, smooth, shots)
     assert facts["shading_share"] < 0.05
-    assert np.linalg.norm(upper_half(detail.vertices), axis=1).std() < 0.25 * PIXEL
+    points = upper_half(detail.vertices)
+    radii = np.linalg.norm(points, axis=1)
+    light = is_light(points)[:, 0]
+    assert abs(radii[light].mean() - radii[~light].mean()) < 0.1 * PIXEL
+    assert radii.std() < 0.4 * PIXEL  # the paint's edges are jagged by half a pixel
+
+
+def test_tracks_that_are_wrong_or_behind_a_camera_are_no_ties(carved):
+    shot = carved.true_shots[0]
+    points = np.array([[0, 0, 0], [0, 0, 0], 2 * shot.camera.position])
+    keypoints = np.array([[160.5, 160], [10, 300], [160, 160]])
+    solve = Solve({}, points, track_ids={"0": np.arange(3)}, keypoints={"0": keypoints})
+    assert sparse_ties(solve, [shot], np.eye(4)).point_numbers.tolist() == [0]
 
 
 def test_little_memory_makes_it_coarser_and_says_so(device, carved):

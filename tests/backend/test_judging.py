@@ -65,6 +65,7 @@ def test_alignment_undoes_any_similarity():
 
 def test_jobs_are_scored_side_by_side(job, tiny_job):
     first, second = json.loads(plenoprop("evaluate", job.out, tiny_job, "--json").stdout)
+    assert 0.5 < first["held_out"]["pattern_match"] < 1
     assert list(first["held_out"]["views"]) == ["00.jpg", "09.jpg", "18.jpg", "27.jpg"]
     reported = json.loads((job.out / "report.json").read_text())["stages"]["field"]["held_out_psnr"]
     assert first["held_out"]["psnr"] == pytest.approx(np.mean(list(reported.values())), abs=0.05)

@@ -23,6 +23,7 @@ from plenoprop_kernels.backends.cpu import Cpu
 sys.modules["plenoprop_kernels.cuda"] = plenoprop_kernels.cuda = SimpleNamespace(driver=cuda)
 sys.modules["plenoprop_kernels.cuda.driver"] = cuda
 mockcard = importlib.import_module("mockcard")
+mockcard.TS[torch.int16] = "<i2"  # its table of types has no grey pictures'
 
 SHADOWED_CALLS = (1, 20)  # of each kind: the first, and one that finds some training done
 METHODS = ("each", "find_depths", "render", "forward_backward", "total_variation_step", "rmsprop_step")

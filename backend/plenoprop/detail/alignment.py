@@ -14,10 +14,11 @@ from ..capture.model import Shot, Solve
 from ..geometry import Array, Camera, transform
 
 POSE_TERMS = 6  # a rotation vector, and a translation
-LENS_TERMS = 5  # the log of the focal length, the centre in focal lengths, k1 and k2
+LENS_TERMS = 5  # the focal length and the centre, both in focal lengths; k1 and k2
 POSE_DEVIATIONS = (0.01, 0.01, 0.01, 0.02, 0.02, 0.02)  # of the priors, in radians and in the prop's size
 LENS_DEVIATIONS = (0.01, 0.005, 0.005, 0.03, 0.03)
 FEATURE_PIXELS = 250_000  # in the pictures that keypoints are found in, to about a pixel
+MAX_SPARSE_ERROR = 5.0  # those pixels. A data set's tracks may hold anything
 SPARSE_POINTS = 2000
 SPARSE_DEVIATION = 0.1  # of the prior on a sparse point, in the prop's size
 DIFFERENCE_STEP = 1e-6
@@ -52,17 +53,18 @@ def rows_by_view(views: Array, count: int) -> list[Array]:
 def sparse_ties(solve: Solve, shots: list[Shot], frame_from_solve: Array) -> Ties:
     """Some of the solve's tracks. They are coarse, but fill the pictures, so they hold a lens's corners."""
     stride = len(solve.points) // SPARSE_POINTS + 1
-    names = [shot.photo.name for shot in shots]
-    tracks = [solve.track_ids.get(name, np.zeros(0, int)) for name in names]
-    pixels = np.concatenate([solve.keypoints.get(name, np.zeros((0, 2))) for name in names])
-    views = np.repeat(np.arange(len(shots)), list(map(len, tracks)))
-    point_numbers, remainders = np.divmod(np.concatenate(tracks), stride)
-    precisions = np.array([min(1, FEATURE_PIXELS / np.prod(shot.photo.size)) for shot in shots])
     points = transform(frame_from_solve, solve.points[::stride])
-    chosen = remainders == 0
-    information = precisions[views[chosen], None, None] * np.eye(2)
-    deviations = np.full(len(points), SPARSE_DEVIATION)
-    return Ties(points, deviations, point_numbers[chosen], views[chosen], pixels[chosen], information)
+    columns = []
+    for view, shot in enumerate(shots):
+        point_numbers, remainders = np.divmod(solve.track_ids.get(shot.photo.name, np.zeros(0, int)), stride)
+        keypoints = solve.keypoints.get(shot.photo.name, np.zeros((0, 2)))[remainders == 0]
+        point_numbers = point_numbers[remainders == 0]
+        precision = min(1, FEATURE_PIXELS / np.prod(shot.photo.size))
+        pixels, depths = shot.camera.project(points[point_numbers])
+        inliers = (depths > 0) & (precision * ((pixels - keypoints) ** 2).sum(1) < MAX_SPARSE_ERROR**2)
+        information = np.tile(precision * np.eye(2), (inliers.sum(), 1, 1))
+        columns.append((point_numbers[inliers], np.full(inliers.sum(), view), keypoints[inliers], information))
+    return Ties(points, np.full(len(points), SPARSE_DEVIATION), *map(np.concatenate, zip(*columns, strict=True)))
 
 
 def adjusted(camera: Camera, terms: Array) -> Camera:

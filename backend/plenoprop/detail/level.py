@@ -37,6 +37,7 @@ class Schedule:
     alignments: int  # one follows each of the first steps
     stiffness: float
     subdivides: bool = False  # before it starts
+    shades: bool = False  # whether it ends with shape from shading
     scale: int = 1  # of its pixels and patches, against the usual for its mesh
 
 
@@ -143,6 +144,6 @@ class Level:
         tables = split_views(self.table, self.alignment.cameras, self.centres, self.normals)
         kept = validated(self.field, fitted, list(map(self.first_step, tables)))
         meter.advance(0.85)
-        heights = self.with_shading(kept) if self.schedule.subdivides else kept
+        heights = self.with_shading(kept) if self.schedule.shades else kept
         self.mesh.move(self.displaced(self.field.in_mesh_order(heights) * self.mesh.mobility()))
         return float(kept @ kept / (fitted @ fitted + 1e-30))

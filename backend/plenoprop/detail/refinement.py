@@ -37,8 +37,8 @@ MAX_OCCLUDER_FACES = 600_000
 
 BROAD = Schedule(steps=3, alignments=1, stiffness=0.3, scale=2)
 FIRST = Schedule(steps=5, alignments=2, stiffness=0.15)
-MIDDLE = Schedule(steps=5, alignments=2, stiffness=0.15, subdivides=True)
-LAST = Schedule(steps=4, alignments=0, stiffness=0.15, subdivides=True)
+MIDDLE = Schedule(steps=5, alignments=2, stiffness=0.15, subdivides=True, shades=True)
+LAST = Schedule(steps=4, alignments=0, stiffness=0.15, subdivides=True, shades=True)
 
 
 @dataclass
@@ -82,7 +82,9 @@ def seen_area(visibility: Visibility, cameras: list[Camera], vertices: Array, fa
 
 
 def schedules(subdivisions: int) -> list[Schedule]:
-    return [BROAD, FIRST, *[MIDDLE] * (subdivisions - 1), *[LAST] * min(subdivisions, 1)]
+    if not subdivisions:
+        return [BROAD, replace(FIRST, shades=True)]
+    return [BROAD, FIRST, *[MIDDLE] * (subdivisions - 1), LAST]
 
 
 def refine_detail(
