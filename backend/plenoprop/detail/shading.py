@@ -15,6 +15,7 @@ from plenoprop_kernels.maths.relief_shading import shade_relief, shade_relief_tr
 
 from ..geometry import Array
 from .heights import VALENCE, HeightField, conjugate_gradients
+from .validation import ramp
 
 POOLING_ROUNDS = 8  # over neighbouring patches, which share their light
 BLEND_ROUNDS = 4  # over vertices
@@ -28,11 +29,6 @@ CONJUGATE_STEPS = 15
 CONFIRMED_SHARES = 0.05, 0.15  # of the relief, that parallax asks for too: from no trust to full
 MIN_EVIDENCE = 0.1  # in a patch: with less, there is too little parallax to confirm anything
 RING_MOMENT = VALENCE / np.sqrt(3)  # the sum over a ring of an edge's squared reach along one axis, in spacings
-
-
-def ramp(values: Array, ends: tuple[float, float]) -> Array:
-    low, high = ends
-    return ((values - low) / (high - low)).clip(0, 1)
 
 
 def regress(field: HeightField, features: list[Tensor], pattern: Tensor) -> tuple[Array, Array]:
