@@ -118,16 +118,17 @@ def fill_unseen(colours: Array, points: Array, seen: Array) -> None:
         colours[batch] = np.einsum("nk,nkc->nc", weights / weights.sum(1, keepdims=True), donor_colours[nearest])
 
 
-def bake(
-    device: Device, atlas: Atlas, full: FullSurface, shots: list[Shot], texel_size: float, meter: Meter
-) -> tuple[Array, float]:
-    """Each texel's colour, from 0 to 1; and the share of them that photos saw."""
+def prepare_views(device: Device, full: FullSurface, shots: list[Shot], meter: Meter) -> list[BakeView]:
     low, high = full.vertices.min(0), full.vertices.max(0)
     prepared = in_threads(lambda shot: prepare_view(device, shot, full, low, high), shots)
-    views = [view for view in meter.part(0, 0.3, meter.detail).track(prepared, len(shots)) if view]
+    views = [view for view in meter.track(prepared, len(shots)) if view]
     if not views:
         raise JobError("No photo sees the mesh, so it cannot be textured.")
+    return views
 
+
+def bake(device: Device, atlas: Atlas, views: list[BakeView], texel_size: float, meter: Meter) -> tuple[Array, float]:
+    """Each texel's colour, from 0 to 1; and the share of them that photos saw."""
     dark_channel = typical_dark_channel(device, atlas, views)
     count = len(atlas.points)
     texels = Texels(
@@ -138,9 +139,7 @@ def bake(
     )
     median_sharpness = np.median([view.sharpness for view in views]) + 1e-9
     pictures = in_threads(lambda view: baked_picture(view, texel_size), views, 4)
-    for view, (camera, picture) in meter.part(0.3, 0.95, meter.detail).track(
-        zip(views, pictures, strict=True), len(views)
-    ):
+    for view, (camera, picture) in meter.track(zip(views, pictures, strict=True), len(views)):
         photo = make_views(device, [camera], [packed(picture)], torch.int32)
         gain = torch.tensor(view.shot.gain, device=device.torch)
         tolerance = f32(view.depth_tolerance)

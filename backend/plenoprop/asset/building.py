@@ -20,7 +20,7 @@ from ..pictures import as_bytes
 from ..progress import Meter
 from ..protocol.events import Topic
 from ..protocol.settings import TEXTURES
-from .baking import bake
+from .baking import bake, prepare_views
 from .supplied import SuppliedMesh
 from .texels import FullSurface, rasterise_atlas
 from .viewing import check_against_photos
@@ -109,12 +109,15 @@ def build_asset(
     meter.part(0.3, 0.6, "baking normals and occlusion")
     full = FullSurface(vertices, scan.faces, scan.cell * scale_of(local_from_solve))
     atlas = rasterise_atlas(mesh, full, order.size)
+    views = prepare_views(device, full, shots, meter.part(0.6, 0.7, "baking colour"))
+    del full, vertices  # they take about as much memory as baking does
     texel_size = math.sqrt(surface_area(mesh.vertices, mesh.faces) / len(atlas.points))
-    colours, seen_share = bake(device, atlas, full, shots, texel_size, meter.part(0.6, 0.95, "baking colour"))
+    colours, seen_share = bake(device, atlas, views, texel_size, meter.part(0.7, 0.95, "baking colour"))
     base_colour = atlas.to_map(as_bytes(colours))
     photo_psnr = check_against_photos(mesh, base_colour, spread_shots(shots, CHECKED_SHOTS))
     if order.delight:
         base_colour = atlas.to_map(as_bytes(remove_shading(colours, atlas.ambient_occlusion)))
+    del colours
 
     facts = {
         "charts": int(component_labels(mesh.faces, len(mesh.vertices)).max() + 1),

@@ -106,12 +106,21 @@ def rasterise_atlas(mesh: UvMesh, full: FullSurface, size: int) -> Atlas:
         tangent_normals[:, 2] = tangent_normals[:, 2].clip(0.05)  # engines rebuild it from the other two
         return (
             hits.hit.reshape(-1, size),
-            surface_points.copy(),
+            surface_points,
             normals,
             as_bytes(unit(tangent_normals) / 2 + 0.5),
             as_bytes(ambient_occlusion[:, 0]),
             np.einsum("nd,nd->n", surface_points - points, normals),
         )
 
-    columns = list(zip(*in_threads(rasterise_rows, range(0, size, rows_per_batch)), strict=True))
-    return Atlas(*(np.concatenate(columns.pop(0)) for _ in range(len(columns))))  # each is freed once it is joined
+    # Room for every texel: the part that is never written takes no memory, whereas joining batches would double it.
+    shapes = [((3,), np.float32), ((3,), np.float32), ((3,), np.uint8), ((), np.uint8), ((), np.float32)]
+    columns = [np.empty((size * size, *shape), dtype) for shape, dtype in shapes]
+    covered = []
+    count = 0
+    for rows, *parts in in_threads(rasterise_rows, range(0, size, rows_per_batch)):
+        covered.append(rows)
+        for column, part in zip(columns, parts, strict=True):
+            column[count : count + len(part)] = part
+        count += int(rows.sum())
+    return Atlas(np.concatenate(covered), *(column[:count] for column in columns))

@@ -37,7 +37,6 @@ class Schedule:
     alignments: int  # one follows each of the first steps
     stiffness: float
     subdivides: bool = False  # before it starts
-    shades: bool = False  # whether it ends with shape from shading
     scale: int = 1  # of its pixels and patches, against the usual for its mesh
 
 
@@ -119,16 +118,17 @@ class Level:
     def displaced(self, heights: Array) -> Array:
         return self.mesh.smooth + heights[:, None] * self.directions
 
-    def with_shading(self, heights: Tensor) -> Tensor:
-        """Where parallax bore shading out on a coarser level, it is trusted on this one too."""
+    def with_shading(self, heights: Tensor, fitted: Tensor) -> Tensor:
+        """`heights` are what validation kept of `fitted`. Trust that a coarser level earned holds on this one."""
         mesh = self.mesh
         self.field.patches.heights.copy_(heights)
         self.field.match(self.views, self.observations)
         points = self.displaced(self.field.in_mesh_order(heights))
-        offsets = points - diffused(mesh.rings, points, PROMINENCE_ROUNDS)
+        offsets = points - diffused(mesh.rings, points, PROMINENCE_ROUNDS * self.schedule.scale**2)
         prominences = np.einsum("nd,nd->n", offsets, self.directions) / np.float32(self.spacing**2)
-        relief = shaded_relief(self.field, vertex_normals(points, mesh.faces), prominences, self.spacing)
-        trust = self.field.in_mesh_order(parallax_trust(self.field, relief))
+        normals = vertex_normals(points, mesh.faces)
+        relief = shaded_relief(self.field, normals, prominences, mesh.spacing, self.schedule.scale)
+        trust = self.field.in_mesh_order(parallax_trust(self.field, relief, fitted))
         mesh.shading_trust = np.maximum(mesh.shading_trust, trust)
         return heights + relief * self.field.in_patch_order(mesh.shading_trust)
 
@@ -144,6 +144,6 @@ class Level:
         tables = split_views(self.table, self.alignment.cameras, self.centres, self.normals)
         kept = validated(self.field, fitted, list(map(self.first_step, tables)))
         meter.advance(0.85)
-        heights = self.with_shading(kept) if self.schedule.shades else kept
+        heights = self.with_shading(kept, fitted)
         self.mesh.move(self.displaced(self.field.in_mesh_order(heights) * self.mesh.mobility()))
         return float(kept @ kept / (fitted @ fitted + 1e-30))

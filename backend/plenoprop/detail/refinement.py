@@ -37,8 +37,8 @@ MAX_OCCLUDER_FACES = 600_000
 
 BROAD = Schedule(steps=3, alignments=1, stiffness=0.3, scale=2)
 FIRST = Schedule(steps=5, alignments=2, stiffness=0.15)
-MIDDLE = Schedule(steps=5, alignments=2, stiffness=0.15, subdivides=True, shades=True)
-LAST = Schedule(steps=4, alignments=0, stiffness=0.15, subdivides=True, shades=True)
+MIDDLE = Schedule(steps=5, alignments=2, stiffness=0.15, subdivides=True)
+LAST = Schedule(steps=4, alignments=0, stiffness=0.15, subdivides=True)
 
 
 @dataclass
@@ -82,9 +82,8 @@ def seen_area(visibility: Visibility, cameras: list[Camera], vertices: Array, fa
 
 
 def schedules(subdivisions: int) -> list[Schedule]:
-    if not subdivisions:
-        return [BROAD, replace(FIRST, shades=True)]
-    return [BROAD, FIRST, *[MIDDLE] * (subdivisions - 1), LAST]
+    finer = [*[MIDDLE] * (subdivisions - 1), LAST] if subdivisions else []
+    return [BROAD, FIRST, *finer]
 
 
 def refine_detail(

@@ -27,6 +27,7 @@ ANCHOR = 0.2
 STIFFNESS = 0.04
 CONJUGATE_STEPS = 15
 CONFIRMED_SHARES = 0.05, 0.15  # of the relief, that parallax asks for too: from no trust to full
+KEPT_SHARES = 0.75, 0.92  # of stereo's relief, by energy: likewise
 MIN_EVIDENCE = 0.1  # in a patch: with less, there is too little parallax to confirm anything
 RING_MOMENT = VALENCE / np.sqrt(3)  # the sum over a ring of an edge's squared reach along one axis, in spacings
 
@@ -44,8 +45,11 @@ def regress(field: HeightField, features: list[Tensor], pattern: Tensor) -> tupl
     return coefficients, (coefficients * covariances).sum(1) / (moments[:, -1, -1] + 1e-6)
 
 
-def shaded_relief(field: HeightField, normals: Array, prominences: Array, spacing: float) -> Tensor:
-    """The heights that shading adds. The field has just been matched, on the surface that has these features."""
+def shaded_relief(field: HeightField, normals: Array, prominences: Array, spacing: float, scale: int) -> Tensor:
+    """The heights that shading adds. The field has just been matched, on the surface that has these features.
+
+    A unit of height is `scale` times the vertices' spacing.
+    """
     device = field.device
     features = [field.centred(field.in_patch_order(feature)) for feature in (*normals.T, prominences)]
     pattern = field.centred(field.patches.pattern)
@@ -55,7 +59,7 @@ def shaded_relief(field: HeightField, normals: Array, prominences: Array, spacin
     for feature, response in zip(features, responses, strict=True):
         pattern -= feature * response
     lights = torch.stack(responses, 1) * root_weights[:, None]
-    lights[:, :3] /= -RING_MOMENT * spacing  # a normal tilts against the slope
+    lights[:, :3] *= -scale / (RING_MOMENT * spacing)  # a normal tilts against the slope
 
     def mapped(kernel: Callable[..., None], values: Tensor) -> Tensor:
         result = torch.empty_like(values)
@@ -66,14 +70,20 @@ def shaded_relief(field: HeightField, normals: Array, prominences: Array, spacin
 
     def normal_matrix(heights: Tensor) -> Tensor:
         shading = mapped(shade_relief_transposed, mapped(shade_relief, heights))
-        return shading.add_(field.bending(heights), alpha=STIFFNESS).addcmul_(diagonal, heights)
+        return shading.add_(field.bending(heights), alpha=STIFFNESS * scale**4).addcmul_(diagonal, heights)
 
     pull = mapped(shade_relief_transposed, root_weights * pattern)
     return conjugate_gradients(normal_matrix, pull, torch.ones_like(pull), CONJUGATE_STEPS).clamp_(-1, 1)
 
 
-def parallax_trust(field: HeightField, relief: Tensor) -> Tensor:
-    """From 0 to 1, by the share of the relief that a Gauss-Newton step of stereo along it would take."""
+def parallax_trust(field: HeightField, relief: Tensor, fitted: Tensor) -> Tensor:
+    """From 0 to 1, by the share of the relief that a Gauss-Newton step of stereo along it would take.
+
+    Parallax is a witness only where validation kept nearly all that it `fitted`. Elsewhere it pulls as reflections do.
+    """
+    kept = field.patches.heights
+    kept_share = field.pooled(kept * kept, POOLING_ROUNDS) / (field.pooled(fitted * fitted, POOLING_ROUNDS) + 1e-12)
     pull = -field.pooled(relief * field.patches.gradient, POOLING_ROUNDS)
     resistance = field.pooled(relief * relief * field.patches.hessian, POOLING_ROUNDS)
-    return field.blended(ramp(pull / (resistance + MIN_EVIDENCE), CONFIRMED_SHARES), BLEND_ROUNDS)
+    trust = ramp(pull / (resistance + MIN_EVIDENCE), CONFIRMED_SHARES) * ramp(kept_share, KEPT_SHARES)
+    return field.blended(trust, BLEND_ROUNDS)
