@@ -4,9 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import plenoprop_kernels
+from plenoprop_kernels.backends.compiling import cached_by_source
 
 SCRIPT = """
 import torch
@@ -33,3 +37,17 @@ def test_kernels_are_cached_until_any_source_changes(tmp_path):
     lens = copy / "maths" / "lens.py"
     lens.write_text(lens.read_text().replace("ray[Ray.JITTER] = HALF", "ray[Ray.JITTER] = ONE"))
     assert run_script() == ["0", "1.0"]
+
+
+def test_threads_that_compile_at_once_use_the_one_folder():
+    config = SimpleNamespace(CACHE_DIR="")
+
+    def folder_after(seconds):
+        with cached_by_source(config):
+            time.sleep(seconds)
+            return config.CACHE_DIR
+
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(folder_after, [0.1, 0.2])
+    assert first == second != ""
+    assert config.CACHE_DIR == ""

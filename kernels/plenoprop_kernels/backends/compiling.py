@@ -1,6 +1,7 @@
 """A private, compiled copy of the maths for each driver, and the folder that keeps compiled kernels."""
 
 import hashlib
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ import platformdirs
 from .. import maths, tables
 
 Function = Callable[..., Any]
+SETTING_CACHE = threading.Lock()  # the folder is a global, and a blank one means the working folder
 
 
 def is_maths(value: object) -> bool:
@@ -56,10 +58,11 @@ def _as_module(table: type) -> Any:
 def cached_by_source(config: Any) -> Iterator[None]:
     """Numba checks only the file of a kernel's entry, so the folder is named after every source here."""
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.parent.rglob("*.py")))
-    previous = config.CACHE_DIR
-    root = Path(previous) if previous else platformdirs.user_cache_path("plenoprop")
-    config.CACHE_DIR = str(root / "kernels" / hashlib.sha256(sources).hexdigest()[:16])
-    try:
-        yield
-    finally:
-        config.CACHE_DIR = previous
+    with SETTING_CACHE:
+        previous = config.CACHE_DIR
+        root = Path(previous) if previous else platformdirs.user_cache_path("plenoprop")
+        config.CACHE_DIR = str(root / "kernels" / hashlib.sha256(sources).hexdigest()[:16])
+        try:
+            yield
+        finally:
+            config.CACHE_DIR = previous
