@@ -20,7 +20,7 @@ from plenoprop.surface.fusion import FAR, fuse, with_thin_parts
 from plenoprop.surface.graph_cut import SurfaceGraph, part
 from plenoprop.surface.isosurface import extract_isosurface, faces_to_keep
 from plenoprop.surface.narrow_band import make_band
-from plenoprop.surface.pits import fill_pits
+from plenoprop.surface.pits import fill_pits, tunnels
 from plenoprop.surface.silhouettes import Silhouettes
 from plenoprop.surface.volume import Lattice, Volume
 from plenoprop.views import make_views, packed
@@ -223,3 +223,12 @@ def test_an_svox2_checkpoint_is_meshed_and_coloured_with_no_photos(tmp_path):
 def test_a_job_is_meshed_without_its_photos(tiny_job, tmp_path):
     mesh = trimesh.load_mesh(plenoprop.mesh_field(tiny_job, tmp_path / "a.ply"))
     np.testing.assert_allclose(mesh.bounds, trimesh.load_mesh(tiny_job / "surface.ply").bounds, atol=0.06)
+
+
+def test_a_hollow_is_a_tunnel_only_if_rays_through_it_come_near_all_of_it():
+    tunnel, pit, cavern, crossed = np.zeros((4, 20, 40, 12), bool)
+    tunnel[:, 1:6, 3:8] = True
+    pit[:3, 7:9, 3:8] = True
+    cavern[:, 15:38, 3:8] = True
+    crossed[:, [3, 16], 5] = True
+    np.testing.assert_array_equal(tunnels(tunnel | pit | cavern, crossed, 8), tunnel)

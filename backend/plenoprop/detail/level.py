@@ -128,8 +128,8 @@ class Level:
         prominences = np.einsum("nd,nd->n", offsets, self.directions) / np.float32(self.spacing**2)
         normals = vertex_normals(points, mesh.faces)
         relief = shaded_relief(self.field, normals, prominences, mesh.spacing, self.schedule.scale)
-        trust = self.field.in_mesh_order(parallax_trust(self.field, relief, fitted))
-        mesh.shading_trust = np.maximum(mesh.shading_trust, trust)
+        trust = parallax_trust(self.field, relief, fitted, self.observations.cpu().numpy())
+        mesh.shading_trust = np.maximum(mesh.shading_trust, self.field.in_mesh_order(trust))
         return heights + relief * self.field.in_patch_order(mesh.shading_trust)
 
     def run(self, meter: Meter) -> float:

@@ -12,9 +12,12 @@ import torch
 from torch import Tensor
 
 from plenoprop_kernels.maths.relief_shading import shade_relief, shade_relief_transposed
+from plenoprop_kernels.tables import Observation
 
 from ..geometry import Array
+from ..mesh.topology import diffused
 from .heights import VALENCE, HeightField, conjugate_gradients
+from .patches import NO_VIEW
 from .validation import ramp
 
 POOLING_ROUNDS = 8  # over neighbouring patches, which share their light
@@ -27,7 +30,8 @@ ANCHOR = 0.2
 STIFFNESS = 0.04
 CONJUGATE_STEPS = 15
 CONFIRMED_SHARES = 0.05, 0.15  # of the relief, that parallax asks for too: from no trust to full
-KEPT_SHARES = 0.75, 0.92  # of stereo's relief, by energy: likewise
+KEPT_SHARES = 0.6, 0.85  # of stereo's relief, by energy: likewise
+SHARED_PATTERN = 0.5, 0.62  # the views' squared correlation with their consensus: likewise
 MIN_EVIDENCE = 0.1  # in a patch: with less, there is too little parallax to confirm anything
 RING_MOMENT = VALENCE / np.sqrt(3)  # the sum over a ring of an edge's squared reach along one axis, in spacings
 
@@ -76,14 +80,19 @@ def shaded_relief(field: HeightField, normals: Array, prominences: Array, spacin
     return conjugate_gradients(normal_matrix, pull, torch.ones_like(pull), CONJUGATE_STEPS).clamp_(-1, 1)
 
 
-def parallax_trust(field: HeightField, relief: Tensor, fitted: Tensor) -> Tensor:
+def parallax_trust(field: HeightField, relief: Tensor, fitted: Tensor, observations: Array) -> Tensor:
     """From 0 to 1, by the share of the relief that a Gauss-Newton step of stereo along it would take.
 
-    Parallax is a witness only where validation kept nearly all that it `fitted`. Elsewhere it pulls as reflections do.
+    Parallax is a witness only where the views show much the same, and validation kept most of what it `fitted`.
+    Elsewhere it pulls as reflections do.
     """
     kept = field.patches.heights
     kept_share = field.pooled(kept * kept, POOLING_ROUNDS) / (field.pooled(fitted * fitted, POOLING_ROUNDS) + 1e-12)
+    priors = observations[..., Observation.PRIOR] * (observations[..., Observation.VIEW] != NO_VIEW)
+    shared = (priors * observations[..., Observation.CORRELATION].clip(0) ** 2).sum(1)
+    shared_sums, prior_sums = diffused(field.patch_rings, np.column_stack([shared, priors.sum(1)]), POOLING_ROUNDS).T
+    credit = ramp(kept_share, KEPT_SHARES) * ramp(shared_sums / (prior_sums + 1e-9), SHARED_PATTERN)
     pull = -field.pooled(relief * field.patches.gradient, POOLING_ROUNDS)
     resistance = field.pooled(relief * relief * field.patches.hessian, POOLING_ROUNDS)
-    trust = ramp(pull / (resistance + MIN_EVIDENCE), CONFIRMED_SHARES) * ramp(kept_share, KEPT_SHARES)
+    trust = ramp(pull / (resistance + MIN_EVIDENCE), CONFIRMED_SHARES) * credit
     return field.blended(trust, BLEND_ROUNDS)

@@ -45,6 +45,16 @@ def without_sparse_points(hollows: Array, solid: Array, lattice: Lattice, points
     return hollows & (point_counts < needed)[labels]
 
 
+def tunnels(hollows: Array, crossed: Array, radius: float) -> Array:
+    """The hollows that lie wholly within `radius` of their cells that are `crossed` by rays to the background.
+
+    Few photos see through a tunnel, and only along its middle. A mirror's hollows are crossed too, but here and there.
+    """
+    labels = ndimage.label(hollows)[0]
+    remote = ndimage.distance_transform_edt(~crossed) > radius
+    return np.isin(labels, np.setdiff1d(labels[crossed], labels[remote]))
+
+
 def trusted_cells(distances: Tensor, lattice: Lattice, silhouettes: Silhouettes, factor: int, sigma: float) -> Array:
     """On the downsampled lattice: where the views agree on the surface nearby, so that a crease there is a true one."""
     on_surface = (distances.abs() < 0.5).cpu().numpy()
@@ -67,12 +77,17 @@ def fill_pits(distances: Tensor, lattice: Lattice, silhouettes: Silhouettes) -> 
     trusted = trusted_cells(distances, lattice, silhouettes, factor, narrow_radius / 2)
 
     deep = (depth > MIN_DEPTH * wide_radius) & ~solid
+    crossed = deep.copy()
+    crossed[deep] = silhouettes.views_through(coarse.points(deep)) > 0
+    openings = tunnels(deep, crossed, wide_radius)
+    deep &= ~openings
     deep[deep] = silhouettes.in_visual_hull(coarse.points(deep))
     deep = without_sparse_points(deep, solid, coarse, silhouettes.points)
     pits = ndimage.maximum_filter(deep, 2 * int(wide_radius) + 1) & (depth > 0)  # flush to their mouths
 
     filled = (closing_depth(solid | pits, narrow_radius) > 0) & ~solid
     filled &= ndimage.maximum_filter(deep, 2 * int(wide_radius / 2) + 1) | ~trusted
+    filled &= ~ndimage.maximum_filter(openings, 3)
     filled[filled] = silhouettes.in_visual_hull(coarse.points(filled))
 
     # The plugs overlap the solid by a cell, and join it as a union of signed distances.

@@ -42,11 +42,15 @@ class Silhouettes:
     ground: float  # the height under which the prop cannot be told from its floor
     depths: Views  # the field's
 
-    def in_visual_hull(self, points: Array) -> Array:
-        """Whether each point is within the silhouette of next to every photo."""
+    def views_through(self, points: Array) -> Array:
+        """For each point, the photos that see the background through it."""
         # As depth maps that see all along a background pixel's ray, and nothing along any other.
         carving = self.views._replace(pixels=torch.where(self.views.pixels >> 24 == 0, FAR, -FAR))
-        return fuse(self.device, carving, points, 1).seen <= HULL_OUTLIERS * len(self.cameras)
+        return fuse(self.device, carving, points, 1).seen
+
+    def in_visual_hull(self, points: Array) -> Array:
+        """Whether each point is within the silhouette of next to every photo."""
+        return self.views_through(points) <= HULL_OUTLIERS * len(self.cameras)
 
 
 def normalise_contrast(picture: Array, gain: list[float], mask: Array) -> Array:
