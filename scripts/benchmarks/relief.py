@@ -7,7 +7,7 @@ import sys
 from .bench import Bench, Figures
 
 STONES = {"stone-draft": "draft", "stone-standard": "standard", "stone-high": "high"}
-SEED = 1  # the defaults were tuned on the stone of seed 0
+SEED = 2  # the defaults were tuned on the stones of seeds 0 and 1
 
 
 def stone(bench: Bench, name: str) -> Figures:

@@ -29,7 +29,7 @@ from .pictures import Pyramid
 
 MAX_SHOTS = 150
 MIN_VIEWS = 4  # of a place that is refined: two for each half
-MAX_VERTICES = {"draft": 600_000, "standard": 2_800_000, "high": 7_000_000}  # on what the photos see
+MAX_VERTICES = {"draft": 600_000, "standard": 3_400_000, "high": 7_000_000}  # on what the photos see
 VERTEX_BYTES = 500  # at the peak of this stage, or of the asset's
 PICTURE_BYTES = 5  # for each vertex and shot
 SEEN_SAMPLES = 5000

@@ -32,6 +32,7 @@ CONJUGATE_STEPS = 15
 CONFIRMED_SHARES = 0.05, 0.15  # of the relief, that parallax asks for too: from no trust to full
 KEPT_SHARES = 0.6, 0.85  # of stereo's relief, by energy: likewise
 SHARED_PATTERN = 0.5, 0.62  # the views' squared correlation with their consensus: likewise
+FIXED_PATTERN = 0.82, 0.87  # and back to none: what all views show alike may be paint, and stereo needs no help there
 MIN_EVIDENCE = 0.1  # in a patch: with less, there is too little parallax to confirm anything
 RING_MOMENT = VALENCE / np.sqrt(3)  # the sum over a ring of an edge's squared reach along one axis, in spacings
 
@@ -91,7 +92,8 @@ def parallax_trust(field: HeightField, relief: Tensor, fitted: Tensor, observati
     priors = observations[..., Observation.PRIOR] * (observations[..., Observation.VIEW] != NO_VIEW)
     shared = (priors * observations[..., Observation.CORRELATION].clip(0) ** 2).sum(1)
     shared_sums, prior_sums = diffused(field.patch_rings, np.column_stack([shared, priors.sum(1)]), POOLING_ROUNDS).T
-    credit = ramp(kept_share, KEPT_SHARES) * ramp(shared_sums / (prior_sums + 1e-9), SHARED_PATTERN)
+    likeness = shared_sums / (prior_sums + 1e-9)
+    credit = ramp(kept_share, KEPT_SHARES) * ramp(likeness, SHARED_PATTERN) * (1 - ramp(likeness, FIXED_PATTERN))
     pull = -field.pooled(relief * field.patches.gradient, POOLING_ROUNDS)
     resistance = field.pooled(relief * relief * field.patches.hessian, POOLING_ROUNDS)
     trust = ramp(pull / (resistance + MIN_EVIDENCE), CONFIRMED_SHARES) * credit
