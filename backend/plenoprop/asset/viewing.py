@@ -41,11 +41,12 @@ class MeshRender:
     textured: Array
     clay: Array
 
-    def on(self, colours: Array, backdrop: Array | float) -> Array:
-        """The picture of either kind of colours."""
-        picture = np.full((*self.covered.shape, 3), backdrop)
-        picture[self.covered] = colours
-        return picture
+
+def as_picture(covered: Array, colours: Array, backdrop: Array | float) -> Array:
+    """From a row for each covered pixel."""
+    picture = np.full((*covered.shape, 3), backdrop)
+    picture[covered] = colours
+    return picture
 
 
 class Viewer:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from ..asset.building import Asset
-from ..asset.viewing import Viewer
+from ..asset.viewing import Viewer, as_picture
 from ..capture.cropping import crop_photo
 from ..capture.model import Shot, spread_shots
 from ..field.model import Field
@@ -27,9 +27,7 @@ BACKDROP = 0.3  # grey, from 0 to 1
 
 
 def on_backdrop(covered: Array, colours: Array) -> Array:
-    picture = np.full((*covered.shape, 3), BACKDROP)
-    picture[covered] = colours
-    return as_bytes(picture)
+    return as_bytes(as_picture(covered, colours, BACKDROP))
 
 
 def orbit_cameras(vertices: Array, object_from_solve: Array, start: Array, side: int = VIEW_SIDE) -> list[Camera]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from ..asset.viewing import Viewer
+from ..asset.viewing import Viewer, as_picture
 from ..capture.model import Shot
 from ..capture.photos import decode, in_threads
 from ..geometry import Array, Camera, farthest_point_sample, unit
@@ -49,7 +49,7 @@ def tile_matches(viewer: Viewer, shot: Shot) -> list[tuple[float, float]]:
         view = viewer.render(replace(shot.camera, lens=shot.camera.lens.cropped(left, top, TILE, TILE)))
         if view.covered.mean() >= MIN_COVER:
             observed = photo[top - slide : top + TILE + slide, left - slide : left + TILE + slide]
-            rendered = fine_pattern(view.on(view.textured, view.textured.mean(0)))
+            rendered = fine_pattern(as_picture(view.covered, view.textured, view.textured.mean(0)))
             pattern = fine_pattern(observed)
             correlation = cv2.matchTemplate(pattern, rendered, cv2.TM_CCORR_NORMED).max()
             matches.append((float(correlation), float(pattern.std())))
