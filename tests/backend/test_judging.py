@@ -114,6 +114,8 @@ def test_the_page_shows_everything_with_the_verdict_first(job, tmp_path):
         "stages",
     ]
     assert "36 of 36 photos are posed" in dom
+    assert "Fine pattern, against held-out photos" in dom
+    assert "Clay, with the normal map" in dom.partition("Close up")[2]
     assert dom.count('class="dot"') == 36
     assert (np.ptp(picture, axis=2) > 25).mean() > 0.1  # its pictures were decoded
 
