@@ -115,14 +115,18 @@ class Installer:
         (target / "ready").touch()
         for old in set(user_folder().glob("backend-*")) - {target}:
             shutil.rmtree(old, ignore_errors=True)
-        self.fraction = 0.95
-        yield from self.doctor_steps(str(installed_program()))
+        yield from self.doctor_steps(str(installed_program()), download=True)
 
-    def doctor_steps(self, program: str) -> Iterator[None]:
-        yield from self.run("Checking the device", program, "doctor", "--json")
+    def doctor_steps(self, program: str, download: bool = False) -> Iterator[None]:
+        if download:
+            for _ in self.run("Downloading the segmentation model", program, "doctor", "--json", "--download"):
+                self.fraction = max(map(int, re.findall(r"(\d+)%", self.read_log())), default=0) / 100
+                yield
+        else:
+            yield from self.run("Checking the device", program, "doctor", "--json")
         try:
             report = json.loads(self.read_log().splitlines()[-1])
-            findings = [report["version"], f"Runs on {report['device']}"]
+            findings = [report["version"], f"Runs on {report['device']}", f"Model: {report['model']}"]
             self.problems = report["problems"]
             self.findings = findings
         except (ValueError, IndexError, KeyError, TypeError) as error:

@@ -162,6 +162,7 @@ class PlacePanel(SubPanel, bpy.types.Panel):
             names.append("region")
         draw_fields(self.layout, settings, *names)
         self.layout.operator("plenoprop.add_region", icon="CUBE")
+        draw_fields(self.layout, settings, pick="PHOTO x,y", drop="PHOTO x,y")
         draw_fields(self.layout, settings, "size", "size_of", "floor")
         self.layout.operator("plenoprop.apply_placement", icon="ORIENTATION_GLOBAL")
 
@@ -193,7 +194,7 @@ class CutoutPanel(SubPanel, bpy.types.Panel):
     bl_label = "Cut-outs"
 
     def draw(self, context: bpy.types.Context) -> None:
-        names = "lens", "depth_scale", "photo", "outline_step", "grid_step", "least_depth", "background"
+        names = "pick", "lens", "depth_scale", "photo", "outline_step", "grid_step", "least_depth", "background"
         draw_fields(
             self.layout,
             context.scene.plenoprop_cutout,

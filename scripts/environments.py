@@ -1,6 +1,6 @@
 """Sets up the checkout's two environments: .venv for the backend, and .venv-blender for Blender as a module.
 
-This needs nothing installed. Run it by itself to set up .venv and nothing else.
+This needs nothing installed. Run it by itself to set up .venv and the segmentation model.
 """
 
 import hashlib
@@ -114,4 +114,5 @@ def set_up_blender(series: str = "") -> tuple[Path, str]:
 
 if __name__ == "__main__":
     set_up_backend()
+    subprocess.run([program(BACKEND, "plenoprop"), "doctor", "--download"])  # a job can do without the model
     print(f"The backend is {program(BACKEND, 'plenoprop')}")

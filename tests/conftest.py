@@ -5,6 +5,8 @@ import pytest
 import torch
 
 import synthetic
+from plenoprop.progress import Meter
+from plenoprop.segment.weights import NoModel, find_weights
 from plenoprop_kernels.backends.choosing import open_device
 from plenoprop_kernels.backends.cpu import Cpu
 from programs import TINY, options, plenoprop, snapshot
@@ -22,6 +24,23 @@ def device(request, cpu):
     if not torch.cuda.is_available():
         pytest.skip("no CUDA card")
     return open_device("cuda")
+
+
+@pytest.fixture(scope="session")
+def model():
+    try:
+        return find_weights(Meter())
+    except NoModel as error:
+        pytest.skip(f"this needs the weights. {error}")
+
+
+@pytest.fixture(scope="session")
+def turntable_job(model, tmp_path_factory):
+    """As far as a rough field, with no masks given."""
+    folder = tmp_path_factory.mktemp("turntable")
+    _, covers = synthetic.turntable(folder / "photos", plain=False)
+    plenoprop("train", folder / "photos", "-o", folder / "out", *options(TINY))
+    return SimpleNamespace(folder=folder, out=folder / "out", covers=covers)
 
 
 @pytest.fixture(scope="session")

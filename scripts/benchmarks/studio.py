@@ -4,6 +4,7 @@ Diffuse light is traced once, for each vertex and for the floor. Each photo then
 hundreds of photos take minutes where a path tracer would take hours. Gloss mirrors the surroundings, not the prop.
 """
 
+import itertools
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import cv2
 import numba
 import numpy as np
 from PIL import Image
+from scipy.spatial.transform import Rotation
 
 from plenoprop.geometry import Array, unit
 from plenoprop.mesh.ray_casting import RayCaster
@@ -34,6 +36,7 @@ CAMERA_GAMMA = 2.2
 NORMAL = 3
 IRRADIANCE = 6
 SUNLIGHT = 7
+REST_POSITION = 8  # where its paint is looked up
 
 # The columns of a material, after its dark colour.
 PALE = 3
@@ -49,6 +52,7 @@ class Scene:
     low_sun: bool = False
     photos: int = 60
     width: int = 1152
+    flipped: bool = False  # whether it is turned over for as many photos again
 
 
 STONE = ((0.12, 0.11, 0.08), (0.7, 0.62, 0.5))
@@ -63,6 +67,7 @@ SCENES = {
     "few": Scene(models.lantern, *STONE, photos=30),
     "many": Scene(models.lantern, *STONE, photos=300),
     "large": Scene(models.lantern, *STONE, photos=30, width=4000),
+    "flipped": Scene(models.lantern, (0.1, 0.04, 0.03), (0.75, 0.45, 0.3), photos=36, flipped=True),
 }
 
 
@@ -133,7 +138,9 @@ def shade(
             reflected = (direction[0] + 2 * cosine * nx, direction[1] + 2 * cosine * ny, direction[2] + 2 * cosine * nz)
             reflection = environment(table, light_map, hit, reflected, 0.02)
             fresnel = material[GLOSS] * (0.05 + 0.6 * (1 - abs(cosine)) ** 5)
-            paleness = value_noise(table, hit[0], hit[1], hit[2], 12.0, 2 * cone_angle)
+            paleness = value_noise(
+                table, hit[REST_POSITION], hit[REST_POSITION + 1], hit[REST_POSITION + 2], 12.0, 2 * cone_angle
+            )
             towards_sun = reflected[0] * sun[0] + reflected[1] * sun[1] + reflected[2] * sun[2]
             highlight = 150 * hit[SUNLIGHT] * max(towards_sun, 0.0) ** 90
             for channel in range(3):
@@ -152,11 +159,17 @@ def pixel_directions(pose: Array, width: int, height: int) -> Array:
 
 
 class Studio:
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: Scene, upside_down: bool = False) -> None:
         solid = models.Solid()
         scene.model(solid)
         self.scene = scene
         self.mesh = solid.mesh()
+        self.room_from_prop = np.eye(4)
+        if upside_down:
+            self.room_from_prop[:3, :3] = Rotation.from_euler("xz", [180, 50], degrees=True).as_matrix()
+            self.room_from_prop[:3, 3] = [0.05, -0.03, self.mesh.bounds[1, 2]]
+        rest_positions = np.array(self.mesh.vertices)
+        self.mesh.apply_transform(self.room_from_prop)
         self.caster = RayCaster(self.mesh.vertices, self.mesh.faces)
         self.random = np.random.default_rng(len(scene.model.__name__))
         self.noise_table = self.random.uniform(-1, 1, 4096)
@@ -164,7 +177,9 @@ class Studio:
 
         normals = self.mesh.vertex_normals
         irradiance, sunlight = self.bake_light(self.mesh.vertices, normals)
-        self.vertex_attributes = np.column_stack([self.mesh.vertices, normals, irradiance, sunlight]).astype("f")
+        self.vertex_attributes = np.column_stack(
+            [self.mesh.vertices, normals, irradiance, sunlight, rest_positions]
+        ).astype("f")
 
         texel_centres = (np.arange(LIGHT_MAP_SIZE) + 0.5) * 2 * FLOOR_HALF_WIDTH / LIGHT_MAP_SIZE - FLOOR_HALF_WIDTH
         floor = np.stack(np.meshgrid(texel_centres, texel_centres, [0.0], indexing="ij"), -1).reshape(-1, 3)
@@ -250,15 +265,16 @@ def shoot(name: str, folder: Path) -> Path:
     transforms = capture / "truth" / "transforms.json"
     if transforms.exists():
         return capture
-    studio = Studio(SCENES[name])
+    scene = SCENES[name]
+    studios = [Studio(scene), Studio(scene, upside_down=True)] if scene.flipped else [Studio(scene)]
     for part in ("images", "truth"):
         (capture / part).mkdir(parents=True, exist_ok=True)
-    frames = []
-    for number in range(studio.scene.photos):
+    frames: list[dict[str, object]] = []
+    for studio, number in itertools.product(studios, range(scene.photos)):
         pose = studio.pose(number)
-        file = f"../images/{number:03}.jpg"
+        file = f"../images/{len(frames):03}.jpg"
         studio.photograph(pose).save(transforms.parent / file, quality=92)
-        frames.append({"file_path": file, "transform_matrix": pose.tolist()})
-    studio.mesh.export(transforms.with_name("prop.ply"))
+        frames.append({"file_path": file, "transform_matrix": (np.linalg.inv(studio.room_from_prop) @ pose).tolist()})
+    studios[0].mesh.export(transforms.with_name("prop.ply"))
     transforms.write_text(json.dumps({"camera_angle_x": 2 * np.arctan(0.5 / FOCAL), "frames": frames}))
     return capture

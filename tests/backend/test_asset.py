@@ -20,6 +20,7 @@ from plenoprop.asset.viewing import Viewer, check_against_photos
 from plenoprop.capture.model import Shot
 from plenoprop.capture.photos import inspect
 from plenoprop.geometry import GLTF_FROM_WORLD, unit
+from plenoprop.lattice import Lattice
 from plenoprop.mesh.collision import collision_hull
 from plenoprop.mesh.decimation import decimate, levels_of_detail
 from plenoprop.mesh.ray_casting import RayCaster
@@ -30,7 +31,7 @@ from plenoprop.pictures import psnr
 from plenoprop.progress import Meter
 from plenoprop.protocol.errors import JobError
 from plenoprop.surface.isosurface import extract_isosurface
-from plenoprop.surface.volume import Lattice, Volume
+from plenoprop.surface.volume import Volume
 from programs import ROOT, TINY, cameras_in
 
 

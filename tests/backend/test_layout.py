@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 import synthetic
 from plenoprop.geometry import frame_at, transform, unit
-from plenoprop.layout.scene_layout import estimate_layout, refine_layout
+from plenoprop.layout.scene_layout import estimate_layout
 from plenoprop.layout.supports import Support, stands_out, width_of
 
 
@@ -77,4 +77,4 @@ def test_a_slope_that_only_the_field_shows_is_no_wall():
     cameras = [camera for camera in synthetic.ring(60) if camera.position[0] > -0.8]
     sagging = np.vstack([CRATE, slope[slope[:, 0] > 0] - [0, 0, 0.2]])
     assert len(estimate_layout(cameras, sagging, False).walls) == 1
-    assert refine_layout(cameras, sagging, False, np.vstack([CRATE, FLOOR])).walls == []
+    assert estimate_layout(cameras, sagging, False, sparse_points=np.vstack([CRATE, FLOOR])).walls == []

@@ -1,5 +1,6 @@
 """Captures that other tools pose wrongly in silence, the verdict, and the world's scale."""
 
+import itertools
 import shutil
 import subprocess
 import sys
@@ -18,7 +19,7 @@ import plenoprop
 import synthetic
 from plenoprop import Refusal, Settings
 from plenoprop.capture.model import Solve
-from plenoprop.capture.photos import decode, inspect
+from plenoprop.capture.photos import inspect
 from plenoprop.capture.read import read_capture
 from plenoprop.geometry import Camera, Lens, fit_similarity, look_at, transform
 from plenoprop.poses import features
@@ -42,15 +43,25 @@ def worst_degrees(out, true):
 
 
 @pytest.mark.parametrize("plain", [False, True], ids=["cluttered", "plain"])
-def test_a_turntable_is_masked_and_solved(tmp_path, plain):
-    true, covers = synthetic.turntable(tmp_path / "photos", plain)
-    assert plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out")["stages"]["photos"]["turntable"]
+def test_a_turntable_is_solved_on_what_turns(tmp_path, plain):
+    true, _ = synthetic.turntable(tmp_path / "photos", plain)
+    report = plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out")
+    assert report["stages"]["poses"]["surroundings"] == ("fixed" if plain else "still")  # plainness is no evidence
     assert worst_degrees(tmp_path / "out", true) < 1.5
-    masks = {photo.path.name: decode(photo)[..., 3] > 127 for photo in read_capture(tmp_path / "out").photos}
-    assert np.median([(mask & covers[name]).sum() / (mask | covers[name]).sum() for name, mask in masks.items()]) > 0.9
     if not plain:
         with pytest.raises(Refusal, match=r"as behind a turntable.* Set masks to auto"):
             plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out", Settings(masks="none"))
+
+
+@pytest.mark.parametrize("turns", [[0, 0.5], [0, 0.25, 0.7]], ids=["once", "twice"])
+def test_a_prop_that_is_nudged_between_rings_is_posed_on_itself(tmp_path, turns):
+    true = {}
+    for turn, camera in itertools.product(turns, synthetic.ring(20)):
+        name = f"{len(true):02}.jpg"
+        true[name] = synthetic.in_prop_frame(camera, turn)
+        synthetic.save(tmp_path / "photos" / name, synthetic.trace(camera, turn)[0])
+    assert plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out")["stages"]["poses"]["surroundings"] == "moved"
+    assert worst_degrees(tmp_path / "out", true) < 1.5
 
 
 def test_a_prop_that_is_flipped_between_two_masked_passes_becomes_one_model(tmp_path):

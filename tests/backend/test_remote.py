@@ -39,7 +39,7 @@ def test_a_capture_goes_up_and_its_results_come_down(server, tiny_set, tmp_path)
     assert json.loads((tmp_path / "out" / "report.json").read_text())["capture"] == "../mon café"
     assert cameras_in(tmp_path / "out")
     assert not any(bytes(server.state) in file.read_bytes() for file in (tmp_path / "out").rglob("*") if file.is_file())
-    assert plenoprop(*arguments).stderr.count("unchanged") == 6
+    assert plenoprop(*arguments).stderr.count("unchanged") == 7
 
 
 def run_remotely(server, capture, out, goal, **settings):
@@ -83,16 +83,18 @@ def test_a_remote_job_keeps_painted_maps_and_a_finished_prop(server, tiny_set, t
     assert list(map(len, frames)) == [18, 17]
 
 
-def test_a_retouched_mask_reaches_the_server(server, tmp_path):
+def test_a_retouched_mask_reaches_the_server(model, server, tmp_path):
     synthetic.turntable(tmp_path / "photos", plain=False)
+    for photo in tmp_path.glob("photos/1_*"):
+        photo.unlink()
     out = tmp_path / "out"
-    run_remotely(server, tmp_path / "photos", out, "poses")
+    run_remotely(server, tmp_path / "photos", out, "train", **TINY)
     mask = read_capture(out).photos[0].mask
     Image.open(mask).convert("L").filter(ImageFilter.MaxFilter(5)).save(mask)
     retouched = mask.read_bytes()
-    run_remotely(server, tmp_path / "photos", out, "poses")
+    run_remotely(server, tmp_path / "photos", out, "train", **TINY)
     assert read_capture(out).photos[0].mask.read_bytes() == mask.read_bytes() == retouched
-    assert not json.loads((out / "report.json").read_text())["stages"]["poses"]["reused"]
+    assert not json.loads((out / "report.json").read_text())["stages"]["field"]["reused"]
 
 
 def test_an_upload_resumes_and_a_damaged_piece_is_not_kept(server):

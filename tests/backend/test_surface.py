@@ -12,17 +12,17 @@ from scipy import ndimage
 import plenoprop
 import synthetic
 from plenoprop import MeshSettings, Refusal, Settings
+from plenoprop.lattice import Lattice
 from plenoprop.mesh.ray_casting import RayCaster
 from plenoprop.progress import Meter
 from plenoprop.surface import sdf_training
 from plenoprop.surface.closure import inpaint_unseen
 from plenoprop.surface.fusion import FAR, fuse, with_thin_parts
-from plenoprop.surface.graph_cut import SurfaceGraph, part
 from plenoprop.surface.isosurface import extract_isosurface, faces_to_keep
 from plenoprop.surface.narrow_band import make_band
 from plenoprop.surface.pits import fill_pits, tunnels
 from plenoprop.surface.silhouettes import Silhouettes
-from plenoprop.surface.volume import Lattice, Volume
+from plenoprop.surface.volume import Volume
 from plenoprop.views import make_views, packed
 from plenoprop_kernels import reference
 from plenoprop_kernels.maths.sdf import eikonal_term, sdf_step
@@ -71,16 +71,6 @@ def test_an_unseen_back_is_closed_and_does_not_run_on():
     solid = inpaint_unseen(radius - 0.2, unseen, np.zeros(LATTICE.shape, bool))[:, 31, 34] < 0
     assert solid[np.abs(x.ravel() - 0.08) < 0.08].all()
     assert not solid[x.ravel() < -0.25].any()
-
-
-def test_colour_parts_a_prop_from_a_cloth_that_it_lies_on():
-    cells = np.argwhere(np.ones((40, 40, 1)))
-    on_prop = (np.abs(cells[:, :2] - [17, 22]) < [12, 6]).all(1)
-    noise = np.random.default_rng(0).normal(0, 0.01, (1600, 3))
-    colours = np.where(on_prop[:, None], [0.4, 0.6, 0.8], [0.55, 0.5, 0.5]) + noise
-    normals = np.tile([0, 0, 1.0], (1600, 1))
-    unary_term = 2 - np.linalg.norm(cells[:, :2] - 20, axis=1) / 5
-    assert (part(SurfaceGraph((40, 40, 1), cells, colours, normals), unary_term) == on_prop).all()
 
 
 def test_the_regularisers_gradient_matches_the_reference(device):

@@ -125,4 +125,4 @@ def test_a_blend_is_opened_exported_placed_and_baked_again(release, module, old_
     assert sorted(found["exported"]) == ["SM_tiny_LOD0", "SM_tiny_LOD1"]
     assert found["height"] == pytest.approx(2 * found["exported"]["SM_tiny_LOD0"]["sides"][2], rel=0.05)
     assert (found["baked"], found["props"], found["scans"]) == (True, 1, 1)
-    assert reused(json.loads((old_job / "report.json").read_text()))[:3] == ["photos", "poses", "field"]
+    assert reused(json.loads((old_job / "report.json").read_text()))[:4] == ["photos", "poses", "segment", "field"]

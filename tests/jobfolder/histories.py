@@ -75,6 +75,7 @@ def stand_in_job(goal, capture, out, settings):
         masks = stand_in_masks(folder, photos)
         solve_key = run("poses", photos, masks).key
         if goal != "poses":
+            run("segment", parent=solve_key)
             run("field", settings.quality, parent=solve_key)
         if settings.region:
             refused = portable_report(report | {"verdict": "refused", "reason": f"{capture} is bad"}, out, inputs)

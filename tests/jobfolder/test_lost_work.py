@@ -137,20 +137,22 @@ def test_a_prop_from_other_photos_is_not_replaced_but_moved(posed_set, tiny_copy
     assert "made from other photos" in report["cautions"][-1]
 
 
-def test_a_retouched_mask_stays_with_its_photo_and_a_deleted_one_is_made_again(tmp_path):
-    capture = tmp_path / "photos"
-    out = tmp_path / "out"
-    synthetic.turntable(capture, plain=False)
-    plenoprop.solve_poses(capture, out)
+def test_a_retouched_mask_stays_with_its_photo_and_a_deleted_one_is_made_again(turntable_job, tmp_path):
+    folder = shutil.copytree(turntable_job.folder, tmp_path / "copy")
+    capture = folder / "photos"
+    out = folder / "out"
     first, second = (photo.mask for photo in read_capture(out).photos[:2])
     Image.open(first).convert("L").filter(ImageFilter.MaxFilter(5)).save(first)
     retouched = first.read_bytes()
     made = second.read_bytes()
     second.unlink()
-    plenoprop.solve_poses(capture, out)
+    assert "field" not in reused(plenoprop.train_field(capture, out, Settings(**TINY)))
     assert (first.read_bytes(), second.read_bytes()) == (retouched, made)
-    (capture / "1_17.jpg").unlink()
     plenoprop.solve_poses(capture, out)
+    assert read_capture(out).photos[0].mask.read_bytes() == retouched
+    for photo in capture.glob("1_*"):
+        photo.unlink()
+    plenoprop.train_field(capture, out, Settings(**TINY))
     assert read_capture(out).photos[0].mask.read_bytes() == retouched
 
 
@@ -186,7 +188,7 @@ def test_training_over_a_finished_job_mixes_no_reports(tiny_set, tiny_copy):
     report = plenoprop.train_field(tiny_set, tiny_copy, Settings(**TINY | {"seconds": 0.01}))
     assert before.items() <= public_files(tiny_copy).items()
     assert report == report_in(tiny_copy / "newer-train")
-    assert list(report["stages"]) == ["photos", "poses", "field"]
+    assert list(report["stages"]) == ["photos", "poses", "segment", "field"]
     old, new = plenoprop.evaluate([tiny_copy, tiny_copy / "newer-train"])
     assert old["held_out"]["psnr"] != new["held_out"]["psnr"]
     finished = plenoprop.reconstruct(tiny_set, tiny_copy, Settings(**TINY | {"seconds": 0.01}))
@@ -205,7 +207,7 @@ def test_a_stage_with_a_renamed_array_is_named_and_made_afresh(tiny_set, tiny_co
     rewrite_field(tiny_copy, lambda arrays: arrays.update(sigma=arrays.pop("density")))
     with pytest.raises(Refusal, match=r"field\.npz is damaged: it has no array called density"):
         plenoprop.render_views(tiny_copy, tmp_path / "views")
-    assert reused(plenoprop.train_field(tiny_set, tiny_copy, Settings(**TINY))) == ["photos", "poses"]
+    assert reused(plenoprop.train_field(tiny_set, tiny_copy, Settings(**TINY))) == ["photos", "poses", "segment"]
 
 
 def test_a_stage_of_a_later_layout_is_named(tiny_copy, tmp_path):

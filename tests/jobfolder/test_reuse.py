@@ -12,13 +12,13 @@ from programs import TINY, cameras_in, reused, snapshot
 
 def test_only_what_a_setting_changes_runs_again(job, job_copy, photos):
     report = plenoprop.reconstruct(photos.folder, job_copy, Settings(**job.settings | {"triangles": 500}))
-    assert reused(report) == ["photos", "poses", "field", "surface", "detail"]
+    assert reused(report) == ["photos", "poses", "segment", "field", "surface", "detail"]
     assert 450 < report["stages"]["asset"]["triangles"] <= 500
 
 
 def test_a_stage_that_runs_again_takes_the_later_ones_with_it(tiny_set, tiny_copy):
     (tiny_copy / "stages" / "field.npz").unlink()
-    assert reused(plenoprop.reconstruct(tiny_set, tiny_copy, Settings(**TINY))) == ["photos", "poses"]
+    assert reused(plenoprop.reconstruct(tiny_set, tiny_copy, Settings(**TINY))) == ["photos", "poses", "segment"]
 
 
 def test_a_changed_mask_runs_everything_again(tiny_set, tmp_path):
@@ -36,6 +36,7 @@ def test_a_damaged_stage_runs_again(job, job_copy, photos):
     assert reused(plenoprop.reconstruct(photos.folder, job_copy, Settings(**job.settings))) == [
         "photos",
         "poses",
+        "segment",
         "field",
         "surface",
         "detail",
@@ -90,7 +91,7 @@ def test_posing_again_keeps_the_cameras_that_were_aligned_to_the_prop(job, job_c
 
 def test_a_prop_takes_a_shorter_field_unless_a_longer_one_is_there(tiny_set, tiny_copy):
     standard = Settings(**TINY | {"quality": "standard"})
-    assert reused(plenoprop.reconstruct(tiny_set, tiny_copy, standard)) == ["photos", "poses", "field"]
+    assert reused(plenoprop.reconstruct(tiny_set, tiny_copy, standard)) == ["photos", "poses", "segment", "field"]
     trained = plenoprop.train_field(tiny_set, tiny_copy, standard)["stages"]["field"]
     assert not trained["reused"]
     assert plenoprop.reconstruct(tiny_set, tiny_copy, standard)["stages"]["field"]["token"] == trained["token"]

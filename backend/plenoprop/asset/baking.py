@@ -32,6 +32,7 @@ DEPTH_TOLERANCE = 2.5  # pixels of a depth map, or of its photo if those are lar
 DARK_CHANNEL_BLUR = 2.0  # pixels of a depth map: brightness is compared between photos at this scale
 PROBES = 256  # along the atlas's side, at which the typical dark channel is found
 DIFFUSE_QUANTILE = 0.4  # of a spot's dark channel, over the photos that see it, that is free of highlights
+GLIMPSED = 1e-4  # of the median weight: a texel with less was seen only edge-on, blended with the background
 SHARPENING = 0.25  # undoes the blur of two bilinear look-ups, a photo's and the texture's, and a little of a lens's
 RELATIVE_SHARPNESS_RANGE = (0.6, 1.25)  # against the median photo
 
@@ -82,7 +83,7 @@ def baked_picture(view: BakeView, texel_size: float) -> tuple[Camera, Array]:
     camera = view.framing.camera(view.shot.camera, texel_size)
     picture = crop_photo(view.shot, camera)
     sharp = sharpened(picture, SHARPENING)
-    sharp[..., 3] = picture[..., 3]
+    sharp[..., 3] = cv2.erode(picture[..., 3], np.ones((3, 3)))  # a mask's edge is part background
     return camera, sharp
 
 
@@ -150,6 +151,7 @@ def bake(device: Device, atlas: Atlas, views: list[BakeView], texel_size: float,
     seen = sums[:, 3] > 0
     if not seen.any():
         raise JobError("No photo sees the mesh, so it cannot be textured.")
+    seen = sums[:, 3] > GLIMPSED * np.median(sums[seen, 3][::16])
     colours = sums[:, :3]
     colours /= np.where(seen, sums[:, 3], 1)[:, None]
     fill_unseen(colours, atlas.points, seen)

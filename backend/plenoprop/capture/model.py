@@ -87,7 +87,8 @@ class Capture:
     def fingerprint(self) -> list[object]:
         """Changes whenever a photo, a mask or a given pose does."""
         photos = [(photo.name, photo.digest, photo.alpha, photo.mask and digest(photo.mask)) for photo in self.photos]
-        return [photos, [digest(file) for file in self.sources]]
+        readings = {(photo.inverted, photo.occluders_only) for photo in self.photos} - {(False, False)}
+        return [photos, [digest(file) for file in self.sources], *readings]
 
 
 def unique_labels(names: list[str]) -> dict[str, str]:

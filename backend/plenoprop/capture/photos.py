@@ -15,6 +15,8 @@ import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
+from plenoprop_kernels.tables import UNKNOWN_ALPHA
+
 from ..geometry import Array, fit_within
 from ..jobfolder.storage import digest, replacing
 from ..protocol.errors import Refusal
@@ -54,12 +56,18 @@ class Photo:
     focal_hint: float | None  # pixels
     alpha: bool  # whether its alpha channel is its mask
     mask: Path | None = None
-    rough_mask: bool = False  # made here, and so likely to hold some of the turntable
+    inverted: bool = False  # whether its mask is black on what counts
+    occluders_only: bool = False  # whether its mask hides only things to ignore, and leaves the background in
     preview: Path | None = None  # where a small copy is kept, of a photo that is slow to decode
 
     @property
-    def masked(self) -> bool:
+    def has_mask(self) -> bool:
         return self.alpha or self.mask is not None
+
+    @property
+    def masked(self) -> bool:
+        """Whether a mask leaves nothing but the prop."""
+        return self.has_mask and not self.occluders_only
 
 
 def inspect(name: str, path: Path) -> Photo:
@@ -179,7 +187,9 @@ def decode(photo: Photo, longest: int | None = None) -> Array:
             Image.fromarray(np.asarray(image)).save(stream, "PPM")
     image = _resize(image, size)
     if photo.mask:
-        image.putalpha(_decode_mask(photo.mask, size))
+        mask = _decode_mask(photo.mask, size)
+        mask = ImageOps.invert(mask) if photo.inverted else mask
+        image.putalpha(mask.point([UNKNOWN_ALPHA] * 250 + [255] * 6) if photo.occluders_only else mask)
     return np.array(image.convert("RGBA"))
 
 

@@ -9,15 +9,12 @@ import numpy as np
 
 from ..geometry import Array
 from ..jobfolder import derived
-from ..jobfolder.files import FRAMES, MASKS, PREVIEWS
-from ..jobfolder.ownership import listing
+from ..jobfolder.files import FRAMES, PREVIEWS
 from ..progress import Meter
 from .model import Capture
 from .photos import JPEG_SUFFIXES, PREVIEW_PIXELS, Photo, in_threads, inspect
 from .read import apply_masks, check_count
 from .screening import THUMBNAIL_SIDE, find_blurred, glance
-from .stillness import has_still_background
-from .turntable import mask_name, save_masks
 from .video import frame_budgets, save_frames
 
 
@@ -62,31 +59,6 @@ def screen(capture: Capture, meter: Meter) -> tuple[dict[str, str], Array]:
     check_count(capture.without(reasons))
     thumbnails = [result.thumbnail for name, result in readable.items() if name not in reasons]
     return reasons, np.array(thumbnails).reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3)
-
-
-def needs_masks(capture: Capture, thumbnails: Array) -> bool:
-    return not any(photo.masked for photo in capture.photos) and has_still_background(capture.photos, thumbnails)
-
-
-def with_made_masks(capture: Capture, thumbnails: Array, cache: Path, meter: Meter) -> Capture:
-    """They are made from how the photos differ, so each set of photos gets a new set."""
-    names = [mask_name(photo) for photo in capture.photos]
-    fill = partial(save_masks, capture.photos, thumbnails, meter=meter)
-    folder = derived.completed(cache / MASKS / derived.set_name(names), fill, names)
-    photos = [replace(photo, mask=folder / mask_name(photo), rough_mask=True) for photo in capture.photos]
-    return replace(capture, photos=photos)
-
-
-def with_retouched_masks(capture: Capture, meter: Meter) -> Capture:
-    """A retouched mask stays with its photo, whatever becomes of the other photos."""
-    made = {photo.name: photo.mask for photo in capture.photos if photo.mask}
-    folder = next(iter(made.values())).parent
-    latest = derived.retouched(folder.parent, folder)
-    masks = {name: latest.get(mask.name, mask) for name, mask in made.items()}
-    carried = [f"{mask.parent.name}/{mask.name}" for mask in masks.values() if mask.parent != folder]
-    if carried:
-        meter.note(f"Masks that you may have retouched are kept on, in stages/{MASKS}: {listing(carried)}.")
-    return replace(capture, photos=[replace(photo, mask=masks[photo.name]) for photo in capture.photos])
 
 
 def clear_unused(capture: Capture, cache: Path) -> None:

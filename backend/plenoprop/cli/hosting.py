@@ -65,6 +65,7 @@ def add_commands(commands: Any) -> None:
 
     command = commands.add_parser("doctor", help="show the device, and anything that is wrong")
     command.add_argument("--json", action="store_true")
+    command.add_argument("--download", action="store_true", help="fetch the segmentation model, if it is not here")
     command.set_defaults(handler=doctor)
 
 
@@ -138,8 +139,10 @@ def batch(arguments: argparse.Namespace) -> int:
 
 def doctor(arguments: argparse.Namespace) -> int:
     from ..commands.doctor import examine
+    from .display import terminal_listener
 
-    findings = examine()
+    with terminal_listener() as listener:
+        findings = examine(arguments.download, listener)
     if arguments.json:
         print(json.dumps(findings))
     else:

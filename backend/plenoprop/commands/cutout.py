@@ -1,7 +1,7 @@
 """The `cutout` job: one picture, or a numbered sequence of them."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,9 @@ from ..jobfolder.folder import JobFolder, find_result
 from ..progress import Meter
 from ..protocol.errors import Refusal
 from ..protocol.events import Listener, Topic
+from ..protocol.notation import read_clicks
 from ..protocol.settings import CutoutSettings
+from ..segment.weights import find_weights
 from .targets import open_outputs
 
 Lift = Callable[[Photo, int | None], tuple[Array | None, Array]]  # a frame's vertex map, and `file_from_map`
@@ -74,6 +76,24 @@ def choose_lift(settings: CutoutSettings, sequence: bool, listener: Listener) ->
     return lift
 
 
+def choose_picker(settings: CutoutSettings, meter: Meter) -> Callable[[Photo], dict[str, Array]] | None:
+    """None where masks are given."""
+    pixels = [pixel for _, pixel in read_clicks(settings.pick, "pick", named=False)]
+    if pixels and settings.masks:
+        raise Refusal("Both masks and picks were given. Give one or the other.")
+    if settings.masks:
+        return None
+    if not pixels:
+        raise Refusal("No masks were given. Give a label image or a folder of masks, or pick a pixel on each thing.")
+    weights = find_weights(meter)
+    from ..cutout.picking import MODEL_SIDE, pick_masks  # these import PyTorch
+    from ..pipeline.devices import choose_device
+    from ..segment.model import Segmenter
+
+    segmenter = Segmenter(weights, choose_device(settings.device, meter.listener).torch, MODEL_SIDE)
+    return partial(pick_masks, segmenter, pixels=pixels)
+
+
 def files_read(path: Path) -> list[Path]:
     """A file; or a folder's pictures and maps, with those of each frame's own folder. Others may go beside them."""
     entries = list_inputs(path) if path.is_dir() else [path]
@@ -87,11 +107,10 @@ def cut_out(image: Path, target: Path, settings: CutoutSettings, listener: Liste
     sequence = image.is_dir()
     if target.suffix.lower() not in MESH_SUFFIXES:
         raise Refusal(f"{target} must end in {' or '.join(MESH_SUFFIXES)}.")
-    if not settings.masks:
-        raise Refusal("No masks were given. Give a label image, or a folder with a mask for each thing.")
+    pick = choose_picker(settings, meter)
     pictures = [file for file in list_inputs(image) if file.suffix.lower() in SUFFIXES] if sequence else []
     frames: dict[int | None, Path] = dict(numbered_frames(image, pictures).items()) if sequence else {None: image}
-    numbered = numbered_frames(masks, list_inputs(masks)) if sequence and masks.is_dir() else None
+    numbered = numbered_frames(masks, list_inputs(masks)) if sequence and not pick and masks.is_dir() else None
     lift = choose_lift(settings, sequence, listener)
     written = []
     given = [image, *(Path(path).expanduser() for path in settings.paths.values())]
@@ -99,7 +118,8 @@ def cut_out(image: Path, target: Path, settings: CutoutSettings, listener: Liste
     outputs.prepare(target)
 
     def cut_frame(number: int | None, photo: Photo) -> Path:
-        frame_masks, skipped = read_masks(frame_of(numbered, number, "masks") if numbered else masks, photo)
+        source = frame_of(numbered, number, "masks") if numbered else masks
+        frame_masks, skipped = (pick(photo), {}) if pick else read_masks(source, photo)
         vertices, file_from_map = lift(photo, number)
         cutouts = make_cutouts(frame_masks, vertices, settings)
         path = target.with_stem(f"{target.stem}_{number:04}") if sequence else target

@@ -10,7 +10,7 @@ from ..capture.photos import Photo
 from ..capture.scan import try_inspect
 from ..capture.screening import glance
 from ..geometry import Camera
-from ..jobfolder import places
+from ..jobfolder import files, places
 from ..jobfolder.cache import open_stage
 from ..jobfolder.folder import Busy, JobFolder
 from ..jobfolder.migrations import screened_names
@@ -73,5 +73,7 @@ def held_out_photos(result: Result, names: list[str], cameras: dict[str, Camera]
             meter.caution(
                 Topic.CHANGED_INPUT, f"The mask of {name} has changed since the job ran. The new one is used."
             )
-        photos.append(replace(photo, mask=mask))
+        is_given = mask and not files.is_derived(entry["mask"])
+        reading = result.report["stages"].get("photos", {}).get("masks", {}) if is_given else {}
+        photos.append(replace(photo, mask=mask, **reading))
     return photos

@@ -28,6 +28,7 @@ class Schedule:
     longest: int  # photos are shrunk to this many pixels along their longer side
     phases: tuple[Phase, ...]
     min_step_share: float = 1.0  # the share of its steps to which the last phase shrinks with few photos
+    surroundings: float = 0.2  # the importance of a tile that does not show the prop, against one that does
 
     def for_photo_count(self, count: int) -> "Schedule":
         """Few photos are learnt sooner, and leave more room for colour to make up for the wrong shape."""
@@ -63,6 +64,15 @@ SCHEDULES = {
         ),
         min_step_share=0.65,
     ),
+    "outlined": Schedule(
+        longest=1024,
+        phases=(
+            *COARSE_PHASES,
+            Phase(240, 1300, 4096, 0.4, 0.04, final_rate_ratio=0.1, rays_per_tile=8, min_sh_decay=1),
+        ),
+        min_step_share=0.65,
+        surroundings=0.07,
+    ),
     "standard": Schedule(
         longest=1600,
         phases=(
@@ -89,5 +99,13 @@ SCHEDULES = {
         ),
     ),
 }
-# By quality, for a prop. Its detail comes from the photos, so its field need only be as fine as its shape.
-PROP_SCHEDULES = {"draft": "draft", "standard": "draft", "high": "shape"}
+
+
+def prop_schedule(quality: str, outlined: bool) -> str:
+    """A prop's detail comes from the photos, so its field need only be as fine as its shape.
+
+    Once it is `outlined`, few rays go to its surroundings, and it needs fewer in all.
+    """
+    if quality == "high":
+        return "shape"
+    return "outlined" if outlined else "draft"

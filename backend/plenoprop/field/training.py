@@ -25,11 +25,12 @@ from ..progress import Meter
 from ..protocol.errors import Refusal
 from ..protocol.events import Preview, Topic
 from ..protocol.settings import Settings
+from ..segment.hull import Hull
 from .budget import Budget
 from .checkpoint import pack_field, unpack_field
 from .exposure import fit_exposures
 from .grid import PruneMask, initial_grid, resample
-from .importance import prop_tiles
+from .importance import hull_tiles, prop_tiles
 from .model import Field
 from .objective import learning_rates_at, objective_for, tv_weights_for
 from .ray_sampler import rebuild_inverse_cdf
@@ -38,7 +39,6 @@ from .training_set import TrainingSet
 
 TRAINING_MIN_WEIGHT = 1 / 64  # lighter samples go to Russian roulette
 SPARSE_DEPTH_RATIO = 16  # one ray in this many goes through a sparse point
-SURROUNDINGS_IMPORTANCE = 0.2  # of a tile that does not show the prop, against one that does
 SPECULAR_NOISE_FLOOR = 0.025  # with no surroundings to judge by, a sheen looks like this spread of log exposure
 TV_VOXELS_PER_RAY = 2  # in each step
 
@@ -83,12 +83,15 @@ class Trainer:
         meter: Meter,
         focus: Array | None = None,
         schedule_name: str = "",
+        hull: Hull | None = None,
     ) -> None:
-        """With no `schedule_name`, the quality's is used."""
+        """With no `schedule_name`, the quality's is used. Most rays go to the `hull`."""
         schedule = SCHEDULES[schedule_name or settings.quality]
         schedule = schedule.for_photo_count(len(photos)).for_batch_scale(device.batch_scale)
         self.device = device
         self.phases = schedule.phases
+        self.surroundings = schedule.surroundings
+        self.hull = hull
         self.time_limit = settings.seconds  # 0 for none
 
         self.budget = Budget.for_training(device, settings.memory)
@@ -152,8 +155,11 @@ class Trainer:
 
     def update_importance(self) -> None:
         if self.training_set.scene.kind == "360" and self.state.phase >= WARM_UP_PHASES:
-            shows_prop = torch.from_numpy(prop_tiles(self.field, self.training_set.cameras))
-            self.importance[:] = torch.where(shows_prop, 1, SURROUNDINGS_IMPORTANCE)
+            cameras = self.training_set.cameras
+            shows_prop = torch.from_numpy(
+                hull_tiles(self.hull, cameras) if self.hull else prop_tiles(self.field, cameras)
+            )
+            self.importance[:] = torch.where(shows_prop, 1, self.surroundings)
 
     def prune_and_upsample(self, phase: Phase, meter: Meter) -> None:
         """As finely as the phase, a pixel's footprint and the memory allow."""
@@ -248,11 +254,17 @@ class Trainer:
         layers = self.field.layers(camera.resized(*size))
         return Preview(as_jpeg_text(as_bytes(layers.colour)))
 
+    def warm_up(self, meter: Meter) -> float:
+        """Run the phases that find the rough shape. Returns how well it fits, in dB."""
+        self.train(meter, last_phase=WARM_UP_PHASES)
+        return float(np.median([decibels for _, decibels in self.curve[-3:]]))
+
     def train(
         self,
         meter: Meter,
         save: Callable[[dict[str, Array]], object] = lambda checkpoint: None,
         control_flags: Container[str] = (),
+        last_phase: int | None = None,
     ) -> dict[str, Any]:
         """Run the rest of the schedule, and `save` a checkpoint now and then. Returns facts for the report.
 
@@ -266,7 +278,7 @@ class Trainer:
         last_preview = -np.inf
         last_checkpoint = state.seconds
         stopped = False
-        while state.phase < len(self.phases) and not stopped:
+        while state.phase < (last_phase or len(self.phases)) and not stopped:
             phase = self.phases[state.phase]
             start, end = boundaries[state.phase], boundaries[state.phase + 1]
             deadline = self.time_limit * end

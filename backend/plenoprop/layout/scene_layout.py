@@ -1,5 +1,6 @@
 """Where the prop is, which way is up, and what it rests against: from the cameras and any cloud of points."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -81,13 +82,13 @@ def rotation_to_z(up: Array) -> Array:
     return Rotation.align_vectors([[0, 0, 1]], [up])[0].as_matrix()
 
 
-def frame_from_cameras(cameras: list[Camera], aimed: Array) -> Array:
-    """`framed_from_solve`: centred where the optical axes meet, with the cameras' up as Z."""
+def frame_from_cameras(cameras: list[Camera], aimed: Array, up: Array) -> Array:
+    """`framed_from_solve`: centred where the optical axes meet, with `up` as Z."""
     centre = convergence_point(cameras, aimed)
     distances = np.linalg.norm(np.array([camera.position for camera in cameras]) - centre, axis=1)
     half_angles = np.arctan([half_fov_tangents(camera)[1] for camera in cameras])
     radius = float(np.quantile(distances * np.sin(half_angles), 0.7))
-    return frame_at(centre, 1 / max(radius, 1e-12), rotation_to_z(cameras_up(cameras)))
+    return frame_at(centre, 1 / max(radius, 1e-12), rotation_to_z(up))
 
 
 def framed_depth(cameras: list[Camera]) -> float:
@@ -98,13 +99,14 @@ def framed_depth(cameras: list[Camera]) -> float:
     return float(depths[share_in_view >= share_in_view.max() / 2].max())
 
 
-def prop_points(layout: SceneLayout, points: Array) -> Array:
-    """The points in the connected components that the cameras look at, clear of the floor and walls."""
+def on_prop(layout: SceneLayout, points: Array) -> Array:
+    """Which points are in the connected components that the cameras look at, clear of the floor and walls."""
 
     def cells_of(cloud: Array) -> tuple[Array, ...]:
         return tuple(((cloud + MOST_RADIUS) / CLUSTER_CELL).astype(int).T)
 
-    points = points[(np.linalg.norm(points, axis=1) < MOST_RADIUS) & layout.clear_of_supports(points, CLUSTER_CELL)]
+    chosen = (np.linalg.norm(points, axis=1) < MOST_RADIUS) & layout.clear_of_supports(points, CLUSTER_CELL)
+    points = points[chosen]
     aimed = layout.aimed[np.linalg.norm(layout.aimed, axis=1) < MOST_RADIUS]
     cells = cells_of(points)
     counts = np.zeros((int(2 * MOST_RADIUS / CLUSTER_CELL) + 1,) * 3, int)
@@ -113,7 +115,12 @@ def prop_points(layout: SceneLayout, points: Array) -> Array:
     votes = np.bincount(labels[cells_of(aimed)], minlength=labels.max() + 1)
     votes[0] = 0  # empty space
     is_prop = votes > 0.1 * votes.max()
-    return points[is_prop[labels[cells]]]
+    chosen[chosen] = is_prop[labels[cells]]
+    return chosen
+
+
+def prop_points(layout: SceneLayout, points: Array) -> Array:
+    return points[on_prop(layout, points)]
 
 
 def fit_bounding_sphere(layout: SceneLayout, points: Array) -> SceneLayout:
@@ -130,21 +137,36 @@ def fit_bounding_sphere(layout: SceneLayout, points: Array) -> SceneLayout:
     return layout.moved(frame_at(centre, 1 / np.clip(radius, LEAST_RADIUS, MOST_RADIUS)))
 
 
-def _fit_layout(
-    cameras: list[Camera], points: Array, prop_only: bool, sparse_points: Array | None = None
+def estimate_layout(
+    cameras: list[Camera],
+    points: Array,
+    prop_only: bool,
+    up: Array | None = None,
+    sparse_points: Array | None = None,
+    outlined: Callable[[Array], Array] | None = None,
 ) -> SceneLayout:
-    """A prop alone has no supports. A floor among the `sparse_points` stands, unless `points` show a lower one."""
+    """A prop alone has no supports. `up` is the cameras', unless it is given.
+
+    `points` may be a field's depth, which shows plain floors and props but is less reliable than the `sparse_points`.
+    A floor among those then stands, unless the depth shows a lower one. Points that are `outlined` as the
+    prop's are no support's.
+    """
     aimed = aimed_points(cameras, points)
-    framed_from_solve = frame_from_cameras(cameras, aimed)
+    framed_from_solve = frame_from_cameras(cameras, aimed, cameras_up(cameras) if up is None else up)
     aimed = transform(framed_from_solve, aimed)
     if prop_only:
         return SceneLayout(framed_from_solve, framed_from_solve, None, [], aimed)
 
     positions = transform(framed_from_solve, np.array([camera.position for camera in cameras]))
     depth = framed_depth([camera.moved(framed_from_solve) for camera in cameras])
-    floor, walls = find_supports(transform(framed_from_solve, points), positions, aimed, depth)
+
+    def supports_among(cloud: Array) -> tuple[Support | None, list[Support]]:
+        cloud = cloud[~outlined(cloud)] if outlined else cloud
+        return find_supports(transform(framed_from_solve, cloud), positions, aimed, depth)
+
+    floor, walls = supports_among(points)
     if sparse_points is not None:
-        sparse_floor, sparse_walls = find_supports(transform(framed_from_solve, sparse_points), positions, aimed, depth)
+        sparse_floor, sparse_walls = supports_among(sparse_points)
         if sparse_floor:
             has_lower_floor = floor is not None and sparse_floor.height(floor.point) < -2 * CLUSTER_CELL
             if not has_lower_floor:
@@ -156,15 +178,3 @@ def _fit_layout(
     if floor:
         layout = layout.moved(frame_at(np.zeros(3), 1, rotation_to_z(floor.normal)))
     return fit_bounding_sphere(layout, transform(layout.object_from_solve, points))
-
-
-def estimate_layout(cameras: list[Camera], points: Array, prop_only: bool) -> SceneLayout:
-    """A job's layout, from its sparse points."""
-    return _fit_layout(cameras, points, prop_only)
-
-
-def refine_layout(
-    cameras: list[Camera], depth_points: Array, prop_only: bool, sparse_points: Array | None = None
-) -> SceneLayout:
-    """From a field's depth, which shows the plain floors and props that sparse points miss, but is less reliable."""
-    return _fit_layout(cameras, depth_points, prop_only, sparse_points)

@@ -11,21 +11,25 @@ from plenoprop_kernels.device import Device
 from ..capture.model import Shot
 from ..field.checkpoint import pack_field, unpack_field
 from ..field.model import Field
-from ..field.schedule import PROP_SCHEDULES
+from ..field.schedule import prop_schedule
 from ..field.training import Trainer
 from ..geometry import Array
 from ..jobfolder.stages import CHECKPOINT
 from ..layout.scene_layout import SceneLayout
 from ..progress import Meter
 from ..protocol.errors import Refusal
+from ..protocol.events import Topic
 from ..report.metrics import field_psnr
 from .job import Job
 from .records import pack_cameras
-from .regions import focus_for
+from .regions import box_round, focus_for
 from .runner import Record
 from .sparse_stages import Posed
 
 FEWEST_TRAINING_PHOTOS = 4
+POOR_FIT = 19.0  # dB, after the warm-up
+CLEARLY_BETTER = 2.0  # dB
+MASKS_DROPPED = "No one shape fits the photos with their masks, and one does without them. The masks were left out."
 SCORED_VIEWS = 4
 SCORED_PIXELS = 1024
 
@@ -44,7 +48,7 @@ def shots_of(posed: Posed, field: Field, held_out: bool = False) -> list[Shot]:
 
 def field_inputs(job: Job, posed: Posed, focus: Array | None, schedule: str) -> list[Any]:
     training = schedule, job.settings.scene, float(job.settings.seconds)
-    return [posed.key, training, sorted(posed.held_out), as_json(focus)]
+    return [posed.key, training, sorted(posed.held_out), as_json(focus), *filter(None, [posed.selection_key])]
 
 
 def checkpoint_inputs(job: Job, posed: Posed, focus: Array | None, schedule: str) -> list[Any]:
@@ -61,7 +65,7 @@ def choose_schedule(job: Job, posed: Posed, focus: Array | None) -> str:
         return finished or cache.holds(CHECKPOINT, checkpoint_inputs(job, posed, focus, schedule))
 
     quality = job.settings.quality
-    return quality if job.goal == "train" or is_begun(quality) else PROP_SCHEDULES[quality]
+    return quality if job.goal == "train" or is_begun(quality) else prop_schedule(quality, bool(posed.selection_key))
 
 
 def train(
@@ -72,21 +76,43 @@ def train(
     checkpoint = cache.recall(CHECKPOINT, inputs)
     if checkpoint:
         focus = checkpoint.arrays["field_from_solve"]
-    photos = posed.photos(held_out=False)
-    reading = meter.part(0, 0, "reading photos")
-    trainer = Trainer(device, photos, posed.solve, layout, job.settings, reading, focus, schedule)
+    masks_dropped = bool(checkpoint and checkpoint.facts.get("masks_dropped"))
+
+    def make_trainer(source: Posed) -> Trainer:
+        photos = source.photos(held_out=False)
+        hull = source.selection.hull if source.selection else None
+        reading = meter.part(0, 0, "reading photos")
+        return Trainer(device, photos, source.solve, layout, job.settings, reading, focus, schedule, hull)
+
+    trainer = make_trainer(posed.without_masks() if masks_dropped else posed)
     loaded = time.monotonic()
     meter.part(0, 0, "compiling kernels")
     trainer.compile()
-    facts = {
+    facts: dict[str, Any] = {
         "loading_seconds": round(loaded - meter.began, 2),
         "compiling_seconds": round(time.monotonic() - loaded, 2),
     }
     if checkpoint and trainer.resume(checkpoint.arrays):
         meter.note(f"Resuming training from step {trainer.state.steps:,}.")
     del checkpoint
-    facts |= trainer.train(meter, lambda arrays: cache.store(CHECKPOINT, inputs, arrays, {}), job.control_flags)
-    return trainer.field, facts
+
+    in_doubt = (
+        trainer.state.phase == 0
+        and trainer.state.fraction == 0
+        and not job.settings.seconds
+        and any(photo.mask for photo in posed.capture.photos)
+    )
+    if in_doubt and not masks_dropped and (fit := trainer.warm_up(meter)) < POOR_FIT:
+        meter.note(f"The field fits the masked photos poorly, at {fit:.0f} dB. Trying without the masks.")
+        rival = make_trainer(posed.without_masks())
+        masks_dropped = rival.warm_up(meter) > fit + CLEARLY_BETTER
+        trainer = rival if masks_dropped else trainer
+        del rival
+    marks = {"masks_dropped": True} if masks_dropped else {}
+    if masks_dropped:
+        meter.caution(Topic.MASKS_DROPPED, MASKS_DROPPED)
+    facts |= trainer.train(meter, lambda arrays: cache.store(CHECKPOINT, inputs, arrays, marks), job.control_flags)
+    return trainer.field, facts | marks
 
 
 def score_held_out(posed: Posed, field: Field) -> dict[str, Any]:
@@ -100,10 +126,15 @@ def score_held_out(posed: Posed, field: Field) -> dict[str, Any]:
     return facts
 
 
-def make_field(job: Job, device: Device, posed: Posed, layout: SceneLayout, region: Array | None) -> Field:
+def make_field(
+    job: Job, device: Device, posed: Posed, layout: SceneLayout, region: Array | None
+) -> tuple[Field, Posed]:
+    """With the photos as it was trained on them."""
     if (count := len(posed.photos(held_out=False))) < FEWEST_TRAINING_PHOTOS:
         raise Refusal(f"Too few photos are left to train on: {count}. Hold fewer out, or take more.")
     focus = focus_for(region, layout)
+    if focus is None and posed.selection and len(posed.picks):
+        focus = focus_for(box_round(posed.selection.hull.vertices, layout), layout)
     schedule = choose_schedule(job, posed, focus)
     trained: Field | None = None
 
@@ -111,8 +142,10 @@ def make_field(job: Job, device: Device, posed: Posed, layout: SceneLayout, regi
         nonlocal trained
         trained, facts = train(job, device, posed, layout, focus, schedule, meter)
         arrays = pack_field(trained) | pack_cameras(posed.solve.cameras) | {"solve_key": np.array(posed.key)}
-        return arrays, facts | {"device": device.description} | score_held_out(posed, trained)
+        scores = score_held_out(posed.without_masks() if facts.get("masks_dropped") else posed, trained)
+        return arrays, facts | {"device": device.description} | scores
 
     stored = job.stages.begin("field").run(field_inputs(job, posed, focus, schedule), compute)
     job.stages.cache.discard(CHECKPOINT)
-    return trained or unpack_field(device, stored.arrays)
+    field = trained or unpack_field(device, stored.arrays)
+    return field, posed.without_masks() if stored.facts.get("masks_dropped") else posed

@@ -17,14 +17,23 @@ if TYPE_CHECKING:
 KEYPOINT_REACH = 0.02  # of the picture: how far from a pixel a sparse point may be, and still give its depth
 
 
-def find_photo(typed: str, solve: Solve) -> str:
+def find_photo(typed: str, solve: Solve, setting: str = "size_of") -> str:
     wanted = typed.replace("\\", "/").casefold()
     paths = {name: PurePosixPath(name.casefold()) for name in solve.cameras}
     names = [name for name, path in paths.items() if wanted == str(path)]
     names = names or [name for name, path in paths.items() if wanted in (path.name, path.stem)]
     if len(names) != 1:
-        raise Refusal(f"{typed}, in size_of, is the name of {len(names)} posed photos. Give one's path in the capture.")
+        raise Refusal(
+            f"{typed}, in {setting}, is the name of {len(names)} posed photos. Give one's path in the capture."
+        )
     return names[0]
+
+
+def check_pixel(pixel: tuple[float, ...], name: str, solve: Solve, setting: str) -> None:
+    lens = solve.cameras[name].lens
+    x, y = pixel
+    if not (0 <= x <= lens.width and 0 <= y <= lens.height):
+        raise Refusal(f"Pixel {x:g},{y:g} of {name}, in {setting}, is outside its {lens.width}x{lens.height} picture.")
 
 
 def unproject(solve: Solve, name: str, pixel: tuple[float, ...], field: "Field | None") -> Array:
@@ -33,8 +42,7 @@ def unproject(solve: Solve, name: str, pixel: tuple[float, ...], field: "Field |
     lens = camera.lens
     x, y = pixel
     where = f"Pixel {x:g},{y:g} of {name}"
-    if not (0 <= x <= lens.width and 0 <= y <= lens.height):
-        raise Refusal(f"{where}, in size_of, is outside its {lens.width}x{lens.height} picture.")
+    check_pixel(pixel, name, solve, "size_of")
     if field:
         hit = field.hits(Camera(lens.cropped(x - 0.5, y - 0.5, 1, 1), camera.pose))
         if np.isfinite(hit).all():

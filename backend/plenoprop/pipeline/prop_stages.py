@@ -37,7 +37,7 @@ def read_retopology(settings: Settings) -> SuppliedMesh | None:
 
 def make_surface(job: Job, posed: Posed, field: Field, region: Array | None) -> Surface:
     def compute(meter: Meter) -> Record:
-        choice = Choice(posed.prop_only, region, job.settings.keep == "all")
+        choice = Choice(posed.prop_only, region, job.settings.keep == "all", posed.selection, posed.picks, posed.up)
         surface, facts = extract_surface(field, shots_of(posed, field), posed.solve.points, choice, job.settings, meter)
         return pack_dataclass(surface), facts
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,10 @@ from ..jobfolder.cache import open_stage
 from ..jobfolder.origin import Origin, stored_path
 from ..jobfolder.publishing import Publication, portable_report, publish_refusal, publishing
 from ..jobfolder.storage import digest
+from ..progress import Meter
 from ..protocol.errors import Refusal
 from ..report.page import Gallery, write_page
+from ..segment.mask_files import with_made_masks
 from .job import Job, Report
 from .records import unpack_cameras
 from .sparse_stages import Posed
@@ -74,6 +77,9 @@ def publish(
         world_from_solve = np.array(amended.report["world_from_solve"])
         earlier = amended.report["stages"].get("field", {}).get("held_out", [])
         held_out = {name for name in posed.solve.cameras if places.anonymous_name(name) in earlier}
+        if made := amended.report["stages"].get("segment", {}).get("set"):
+            masks = job.folder.cache / files.MASKS / made
+            posed = replace(posed, capture=with_made_masks(posed.capture, masks, Meter()))
         if detail := open_stage(amended, "detail"):
             posed = posed.with_cameras(unpack_cameras(detail.arrays))
     elif (shared := shared_frame(job, posed)) is not None:

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from ..layout.scene_layout import estimate_layout
 from .devices import choose_device
 from .job import Job, Report
 from .publishing import publish
@@ -15,20 +14,22 @@ def run_stages(job: Job) -> Report:
         from ..export.prop import write_prop
         from .field_stage import make_field
         from .prop_stages import illustrate_job, make_asset, make_detail, make_surface, read_retopology
+        from .segment_stage import segment
 
         device = choose_device(job.settings.device, job.listen)
         retopology = read_retopology(job.settings)
 
     capture, thumbnails = prepare_photos(job)
     posed = pose_photos(job, capture, thumbnails)
-    layout = estimate_layout(posed.cameras, posed.solve.points, posed.prop_only)
+    layout = posed.estimate_layout()
     job.give_verdict(judge_capture(posed, layout))
     frames = WorldFrames(job, posed, layout)
     if job.goal == "poses":
         return publish(job, posed, frames.round_sparse_points())
 
     region = frames.region()
-    field = make_field(job, device, posed, layout, region)
+    posed = segment(job, device, posed, layout)
+    field, posed = make_field(job, device, posed, layout, region)
     if job.goal == "train":
         return publish(job, posed, frames.round_sparse_points(field), partial(illustrate_job, posed, field))
 

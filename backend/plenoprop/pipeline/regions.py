@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..geometry import Array, frame_at, scale_of, transform
+from ..geometry import Array, box_frame, frame_at, scale_of, transform
 from ..layout.scene_layout import SceneLayout
 
 GROUP_REACH = 0.8  # of what the cameras frame
@@ -15,6 +15,14 @@ def framed_region(layout: SceneLayout) -> Array:
     centre = np.linalg.inv(layout.framed_from_solve)[:3, 3]
     level = layout.object_from_solve[:3, :3] / scale_of(layout.object_from_solve)
     return np.linalg.inv(frame_at(centre, scale_of(layout.framed_from_solve) / GROUP_REACH, level))
+
+
+def box_round(points: Array, layout: SceneLayout) -> Array:
+    """A level one, above the floor."""
+    placed = transform(layout.object_from_solve, points)
+    if layout.floor:
+        placed[:, 2] = placed[:, 2].clip(layout.floor.point[2])
+    return np.linalg.inv(layout.object_from_solve) @ box_frame([*placed.min(0), *placed.max(0), 0, 0, 0])
 
 
 def focus_for(solve_from_box: Array | None, layout: SceneLayout) -> Array | None:

@@ -1,20 +1,27 @@
 """The stages up to the verdict. They import no PyTorch unless there may be a card, so that a verdict comes quickly."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from ..capture import preparing
 from ..capture.model import Capture, Solve
 from ..capture.photos import Photo
 from ..geometry import Array, Camera
 from ..jobfolder.storage import key_of
-from ..layout.scene_layout import SceneLayout
-from ..poses.posing import pose_capture
+from ..layout.scene_layout import SceneLayout, estimate_layout
 from ..poses.verdict import Verdict, judge
 from ..progress import Meter
+from ..segment.given import judge_masks
 from .devices import matching_device
 from .job import Job
+from .pose_stage import FIXED, MOVED, Posing, pose_on_prop
 from .records import pack_solve, unpack_solve
 from .runner import Record
+
+if TYPE_CHECKING:
+    from ..segment.hull import Selection
 
 FRAMES_SHARE = 0.7  # of the photos stage's time, where there are videos
 
@@ -26,6 +33,11 @@ class Posed:
     solve: Solve
     key: str  # of this very solve
     held_out: set[str]
+    surroundings: str = FIXED
+    up: Array | None = None  # where the cameras alone would not tell
+    selection: "Selection | None" = None  # where the photos have no masks of their own
+    picks: Array = field(default_factory=lambda: np.zeros((0, 3)))
+    selection_key: str = ""  # of that, or of the masks that were made
 
     @property
     def cameras(self) -> list[Camera]:
@@ -34,7 +46,15 @@ class Posed:
     @property
     def prop_only(self) -> bool:
         """Whether masks leave nothing but the prop."""
-        return all(photo.masked and not photo.rough_mask for photo in self.capture.photos)
+        return all(photo.masked for photo in self.capture.photos if photo.name in self.solve.cameras)
+
+    def estimate_layout(self) -> SceneLayout:
+        """A prop that was moved has no one floor."""
+        return estimate_layout(self.cameras, self.solve.points, self.prop_only or self.surroundings == MOVED, self.up)
+
+    def without_masks(self) -> "Posed":
+        photos = [replace(photo, mask=None) for photo in self.capture.photos]
+        return replace(self, capture=replace(self.capture, photos=photos))
 
     def with_cameras(self, aligned: dict[str, Camera]) -> "Posed":
         """For the public files. Poses that came with the capture stay as they were given."""
@@ -54,36 +74,43 @@ def prepare_photos(job: Job) -> tuple[Capture, Array]:
     frames_share = FRAMES_SHARE if job.capture.videos else 0.0
     whole = preparing.with_frames(job.capture, job.settings.masks, cache, stage.meter.part(0, frames_share, ""))
     whole = preparing.with_previews(whole, cache)
-    may_mask = job.settings.masks == "auto" and not job.capture.solve
+    has_mask_files = any(photo.mask for photo in whole.photos)
 
     def compute(meter: Meter) -> Record:
-        reasons, thumbnails = preparing.screen(whole, meter.part(0, 0.2, "checking photos"))
+        reasons, thumbnails = preparing.screen(whole, meter.part(0, 0.5, "checking photos"))
         usable = whole.without(reasons)
-        turntable = may_mask and preparing.needs_masks(usable, thumbnails)
-        if turntable:
-            meter.note("The background stays still, as behind a turntable. Making masks.")
-            preparing.with_made_masks(usable, thumbnails, cache, meter.part(0.2, 1, ""))
-        return {"thumbnails": thumbnails}, {"photos": len(usable.photos), "left_out": reasons, "turntable": turntable}
+        facts: dict[str, Any] = {"photos": len(usable.photos), "left_out": reasons}
+        if has_mask_files:
+            facts["masks"] = judge_masks(usable.photos, meter.part(0.5, 1, "checking masks"))
+        return {"thumbnails": thumbnails}, facts
 
-    thumbnails = stage.run([whole.fingerprint(), may_mask], compute, frames_share).arrays["thumbnails"]
+    thumbnails = stage.run([whole.fingerprint(), has_mask_files], compute, frames_share).arrays["thumbnails"]
     capture = whole.without(stage.facts["left_out"])
-    if stage.facts["turntable"]:
-        capture = preparing.with_made_masks(capture, thumbnails, cache, Meter())
-        capture = preparing.with_retouched_masks(capture, job.meter)
+    reading = stage.facts.get("masks", {})
+    capture.photos = [replace(photo, **reading) if photo.mask else photo for photo in capture.photos]
     job.findings["rejected_photos"] = capture.left_out
     return capture, thumbnails
 
 
 def pose_photos(job: Job, capture: Capture, thumbnails: Array) -> Posed:
     def compute(meter: Meter) -> Record:
-        solve = capture.solve or pose_capture(capture.photos, matching_device(job.settings.device), meter)
-        return pack_solve(solve), {"posed": len(solve.cameras), "points": len(solve.points)}
+        if capture.solve:
+            posing = Posing(capture.solve)
+        else:
+            posing = pose_on_prop(capture.photos, may_mask, matching_device(job.settings.device), meter)
+        solve = posing.solve
+        facts = {"posed": len(solve.cameras), "points": len(solve.points), "surroundings": posing.surroundings}
+        return pack_solve(solve), facts | ({} if posing.up is None else {"up": posing.up.tolist()})
 
-    stored = job.stages.begin("poses").run([capture.fingerprint()], compute)
+    may_mask = job.settings.masks != "none"
+    inputs = [capture.fingerprint()] if capture.solve else [capture.fingerprint(), may_mask]
+    stored = job.stages.begin("poses").run(inputs, compute)
     solve = unpack_solve(stored.arrays)
     by_name = dict(zip((photo.name for photo in capture.photos), thumbnails, strict=True))
     key = key_of(stored.key, [camera.pose.tolist() for camera in solve.cameras.values()])
-    return Posed(capture, by_name, solve, key, capture.held_out(job.settings.holdout))
+    up = np.array(stored.facts["up"]) if "up" in stored.facts else None
+    surroundings = stored.facts.get("surroundings", FIXED)
+    return Posed(capture, by_name, solve, key, capture.held_out(job.settings.holdout), surroundings, up)
 
 
 def judge_capture(posed: Posed, layout: SceneLayout) -> Verdict:

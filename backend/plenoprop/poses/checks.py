@@ -5,9 +5,7 @@ import numpy as np
 from ..capture.model import Solve
 from ..capture.photos import Photo
 from ..capture.read import FEWEST_PHOTOS
-from ..capture.stillness import pairs_show_still_background
 from ..geometry import Lens, unit
-from ..protocol.errors import Refusal
 from .problem import Pair
 
 FEWEST_POINTS = 50
@@ -18,18 +16,6 @@ MOST_INCONSISTENT = 0.25  # the share of the pairs that match
 WIDEST_STEP = 50  # degrees between consecutive photos whose matches the poses do not explain
 LEAST_PARALLAX = np.radians(4)  # between the two cameras that are furthest apart, as the points see them
 OVERLAP_ADVICE = "Walk round one prop in small steps, so that each photo shares most of its view with the next."
-
-
-def check_background(still_pairs: list[Pair], photos: list[Photo]) -> None:
-    """Before a still background every photo is posed, with little error and quite wrongly."""
-    if pairs_show_still_background(still_pairs, len(photos)):
-        remedy = (
-            "The masks let some of it through: redraw them" if photos[0].masked else "Set masks to auto, or give some"
-        )
-        raise Refusal(
-            "The background stays still from photo to photo, as behind a turntable, so the poses would be wrong. "
-            f"{remedy} to cover the prop alone."
-        )
 
 
 def is_plausible(lens: Lens) -> bool:

@@ -41,7 +41,7 @@ def search_region(photo: Photo, pixels: int) -> tuple[Array, Array, Array]:
     """The crop of a photo that is searched, with its corner and its size as shares of the whole."""
     corner = np.zeros(2)
     extent = np.ones(2)
-    if photo.masked:
+    if photo.has_mask:
         alpha = decode(photo, 128)[..., 3]
         left, top, width, height = cv2.boundingRect(cv2.dilate(alpha, np.ones((7, 7))))
         if width:
@@ -64,7 +64,7 @@ def features_of(photo: Photo, options: FeatureOptions) -> Features:
     picture, corner, extent = search_region(photo, options.pixels)
     grey = cv2.cvtColor(picture, cv2.COLOR_RGBA2GRAY)
     mask = None
-    if photo.masked:
+    if photo.has_mask:
         # Detectors keep their strongest before they apply the mask, so the background has to be blank too.
         mask = cv2.erode((picture[..., 3] > 127).view(np.uint8), np.ones((2 * MASK_MARGIN + 1,) * 2))
         blank = np.full_like(grey, round(cv2.mean(grey, mask)[0]))

@@ -9,15 +9,15 @@ from threadpoolctl import threadpool_limits
 from .. import isolation
 from ..capture.model import Solve
 from ..capture.photos import Photo, in_threads
-from ..capture.stillness import matches_are_still
 from ..geometry import Array
 from ..progress import Meter
 from ..protocol.errors import Refusal
-from .checks import check_background, fault_of, sequence_breaks, view_angle
+from .checks import fault_of, sequence_breaks, view_angle
 from .covariance import without_uncertain_cameras
 from .features import FeatureOptions, Features, find_features
 from .matching import Matcher
 from .problem import LensPrior, Pair, Problem
+from .surroundings import RoomTest, check_background
 
 ENOUGH_POSED = 0.95  # the share of the photos
 FEWEST_MATCHES = 15  # in a pair
@@ -39,6 +39,14 @@ class Attempt:
     @property
     def score(self) -> tuple[bool, int]:
         return self.fault is None, len(self.solve.cameras)
+
+
+class Unposed(Refusal):
+    """It holds the best solve, which cannot be right."""
+
+    def __init__(self, fault: str, solve: Solve) -> None:
+        super().__init__(fault)
+        self.solve = solve
 
 
 def is_portrait(size: tuple[int, int]) -> bool:
@@ -81,7 +89,9 @@ def sequential_pairs(count: int) -> list[Pair]:
     return [(a, b) for a in range(count) for b in range(a + 1, min(a + SEQUENTIAL_OVERLAP + 1, count))]
 
 
-def attempts(photos: list[Photo], options: FeatureOptions, device: str, meter: Meter) -> Iterator[Attempt]:
+def attempts(
+    photos: list[Photo], options: FeatureOptions, device: str, is_room: RoomTest | None, meter: Meter
+) -> Iterator[Attempt]:
     """With each photo's likeliest partners; then, if some drop out, with more partners for those.
 
     An orbit that came out folded is solved along the photos' order, and then with the pairs which agree with that.
@@ -97,8 +107,18 @@ def attempts(photos: list[Photo], options: FeatureOptions, device: str, meter: M
         matches={},
     )
 
+    names = [photo.name for photo in photos]
+    keypoints = [features.keypoints / features.size for features in feature_sets]
+
+    def match_pair(pair: Pair) -> Array:
+        matches = matcher.match(pair)
+        if not is_room or not len(matches):
+            return matches
+        a, b = pair
+        return matches[~is_room(names[a], names[b], keypoints[a][matches[:, 0]], keypoints[b][matches[:, 1]])]
+
     def match(pairs: list[Pair], part: Meter) -> dict[Pair, Array]:
-        matched = part.track(in_threads(matcher.match, pairs), len(pairs))
+        matched = part.track(in_threads(match_pair, pairs), len(pairs))
         return {pair: matches for pair, matches in zip(pairs, matched, strict=True) if len(matches) >= FEWEST_MATCHES}
 
     def attempt(matches: dict[Pair, Array], part: Meter) -> Attempt:
@@ -110,14 +130,10 @@ def attempts(photos: list[Photo], options: FeatureOptions, device: str, meter: M
         fault = fault_of(solve, photos, consistent)
         return Attempt(solve, fault, folded=bool(sequence_breaks(solve, photos, consistent)))
 
-    def is_still(pair: Pair) -> bool:
-        first, second = (feature_sets[number] for number in pair)
-        in_first, in_second = problem.matches[pair].T
-        return matches_are_still(first.keypoints[in_first] / first.size, second.keypoints[in_second] / second.size)
-
     pairs = matcher.choose_pairs(options.partners, meter.part(0.4, 0.45, "choosing pairs"))
     problem.matches = match(pairs, meter.part(0.45, 0.6, "matching"))
-    check_background(list(filter(is_still, problem.matches)), photos)
+    if not is_room:
+        check_background(names, keypoints, problem.matches)
     initial = attempt(problem.matches, meter.part(0.6, 0.9, ""))
     yield initial
 
@@ -142,8 +158,8 @@ def attempts(photos: list[Photo], options: FeatureOptions, device: str, meter: M
         yield attempt(problem.matches, meter.part(0.92, 1, ""))
 
 
-def pose_capture(photos: list[Photo], device: str, meter: Meter) -> Solve:
-    """`device` is where to match: numpy, or one of PyTorch's."""
+def pose_capture(photos: list[Photo], device: str, meter: Meter, is_room: RoomTest | None = None) -> Solve:
+    """`device` is where to match: numpy, or one of PyTorch's. Matches that pass `is_room` are dropped."""
     best = Attempt(Solve({}), fault_of(Solve({}), photos, {}))
     with threadpool_limits(1, "blas"):  # the threads are ours
         for options in FEATURE_PASSES:
@@ -151,10 +167,10 @@ def pose_capture(photos: list[Photo], device: str, meter: Meter) -> Solve:
                 posed = f"{len(best.solve.cameras)} of {len(photos)} photos were posed"
                 doubt = ", doubtfully" if best.fault else ""
                 meter.note(f"{posed}{doubt}. Looking for finer features.")
-            candidates = [best, *attempts(photos, options, device, meter)]
+            candidates = [best, *attempts(photos, options, device, is_room, meter)]
             best = max(reversed(candidates), key=lambda attempt: attempt.score)  # the latest of equals
             if not best.fault and len(best.solve.cameras) >= ENOUGH_POSED * len(photos):
                 break
     if best.fault:
-        raise Refusal(best.fault)
+        raise Unposed(best.fault, best.solve)
     return best.solve

@@ -26,6 +26,8 @@ class Topic(StrEnum):
     PHOTO_LEFT_OUT = "photo-left-out"  # the report's `rejected_photos` says the same
     STOPPED_EARLY = "stopped-early"
     SURROUNDINGS = "surroundings"
+    NO_MODEL = "no-model"
+    MASKS_DROPPED = "masks-dropped"
     UNSEEN_SURFACE = "unseen-surface"
     PHOTOS_DISAGREE = "photos-disagree"
     TRIANGLE_BUDGET = "triangle-budget"

@@ -1,4 +1,4 @@
-"""Parses the settings that are written as short texts: a region, a floor, and what a size was measured between."""
+"""Parses the settings that are written as short texts: a region, a floor, clicks, and the ends of a size."""
 
 import math
 import re
@@ -9,6 +9,8 @@ from .errors import Refusal
 NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 SEPARATOR = r"[\s,;()\[\]]{1,8}"
 PHOTO_AND_PIXELS = re.compile(rf"(.*[^\s,;]){SEPARATOR}" + SEPARATOR.join([f"({NUMBER})"] * 4) + r"[\s)\]]*")
+PHOTO_AND_PIXEL = re.compile(rf"(?:(.*[^\s,;]){SEPARATOR})?[(\[]?({NUMBER}){SEPARATOR}({NUMBER})[\s)\]]*")
+MOST_CLICKS = 20
 SIDES = ("longest", "height")
 MAX_TEXT_LENGTH = 1000
 
@@ -69,6 +71,22 @@ def read_measure(text: str) -> Measure:
     if measure.ends[0] == measure.ends[1]:
         raise Refusal("The two points of size_of are the same. Give the two ends of what was measured.")
     return measure
+
+
+def read_clicks(text: str, setting: str, named: bool = True) -> list[tuple[str, tuple[float, float]]]:
+    """Each click's photo and pixel. They are parted by semicolons or lines, and have no photo unless `named`."""
+    clicks = []
+    for part in filter(str.strip, re.split("[;\n]", text)):
+        match = PHOTO_AND_PIXEL.fullmatch(part.strip())
+        if not match or bool(match[1]) != named:
+            form = "PHOTO x,y" if named else "x,y"
+            raise Refusal(
+                f"The setting {setting} must be '{form}', or several parted by semicolons, not {part.strip()!r}."
+            )
+        clicks.append(((match[1] or "").strip("\"'"), (float(match[2]), float(match[3]))))
+    if len(clicks) > MOST_CLICKS:
+        raise Refusal(f"The setting {setting} takes at most {MOST_CLICKS} clicks.")
+    return clicks
 
 
 def attach_negative_values(words: list[str]) -> list[str]:

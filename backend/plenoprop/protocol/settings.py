@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self
 
 from .errors import Refusal
-from .notation import MAX_TEXT_LENGTH, read_floor, read_measure, read_region
+from .notation import MAX_TEXT_LENGTH, read_clicks, read_floor, read_measure, read_region
 
 DEVICES = ("auto", "cpu", "cuda")
 TEXTURES = {"1k": 1024, "2k": 2048, "4k": 4096, "8k": 8192}
@@ -99,7 +99,7 @@ class Settings(BaseSettings):
     formats: str = _setting("", f"More to write, parted by commas: {', '.join(FORMATS)}")
     masks: str = _setting(
         "auto",
-        "auto (the capture's own, or made for a turntable), none, or a folder of masks",
+        "auto (the capture's own, or the model's), none, or a folder of masks",
         path_unless=("auto", "none"),
     )
     region: str = _setting("", REGION_HELP)
@@ -115,6 +115,8 @@ class Settings(BaseSettings):
     memory: float = _setting(
         0.0, "Gigabytes that the field and the prop may use; 0 takes most of what is free", limits=(0, 4096)
     )
+    pick: str = _setting("", "Things that are part of the prop, each as a pixel of a photo: 'PHOTO x,y; PHOTO x,y'")
+    drop: str = _setting("", "Things that are not part of the prop, written as for pick")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -128,6 +130,8 @@ class Settings(BaseSettings):
         read_region(self.region)
         read_floor(self.floor)
         read_measure(self.size_of)
+        read_clicks(self.pick, "pick")
+        read_clicks(self.drop, "drop")
 
     @property
     def extra_formats(self) -> set[str]:
@@ -183,3 +187,4 @@ class CutoutSettings(BaseSettings):
     least_depth: float = _setting(0.1, "Depth under this counts as missing", limits=(0, 1e6))
     background: bool = _setting(False, "Also mesh what no mask covers")
     device: str = _setting("auto", "Where to render a job's depth", choices=DEVICES)
+    pick: str = _setting("", "In place of masks, a pixel on each thing: 'x,y; x,y'")

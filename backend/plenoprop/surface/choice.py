@@ -1,26 +1,22 @@
-"""Which part of the scene is the prop: connected components of a coarse TSDF, and a graph cut where they touch."""
+"""Which part of the scene is the prop: connected components of a coarse TSDF, within the hull of its masks."""
 
 import itertools
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import ndimage
 
 from ..field.model import Field
 from ..geometry import Array, Camera, transform, unit
+from ..lattice import Lattice
 from ..layout.scene_layout import SceneLayout
-from ..poses.aim import half_fov_tangents
 from ..progress import Meter
 from ..protocol.errors import Refusal
 from ..protocol.events import Topic
+from ..segment.hull import Hull, Selection
 from .clipping import box_distance, clearance, heights
 from .closure import inpaint_unseen, near_convex_hull
-from .fusion import crop_cameras, fuse, render_depths, thin_part_distance, unproject, view_agreement
-from .graph_cut import SurfaceGraph, part
-from .volume import Lattice
-
-Painter = Callable[[int, Camera], Array]  # a view's RGB bytes, through a camera that frames part of it
+from .fusion import PSEUDO_COUNT, crop_cameras, fuse, render_depths, thin_part_distance, unproject, view_agreement
 
 REACH, CELLS = 1.4, 112  # of the search, in the object frame; and across it
 VIEWS, RAY_SPACING = 60, 0.7
@@ -28,19 +24,18 @@ FRAMED = 0.15  # share of the photos that must frame a point for it to be part o
 AIMED_AT = 0.25  # a piece that draws this share of the favourite's attention is part of the prop too
 WHOLLY_FRAMED = 0.8
 MINOR, RIVAL = 0.1, 0.04  # of the prop's volume
-SKIRT = 0.2  # of the prop's height: how far from a support its bumps and folds may reach
-MISTY_HITS = 3
-WELL_SEEN = 0.35  # of the photos
 FLAT = 0.25
 RUNS_ON = 0.2  # of a face of a cube with the prop's volume
 AGREED = 0.25  # of the views that see a cell
-CERTAIN = 20.0  # log odds
-WAYS_OUT = "Set a region round what you want, or set keep to all for a group of objects or a patch of ground."
+LOW_CELLS = 3  # above a support
+PICK_REACH = 3  # cells
+HULL_MARGIN = 1.0  # cells of the hull
+WAYS_OUT = "Pick what you want, set a region round it, or set keep to all for a group of objects or a patch of ground."
 NO_PROP = f"No one prop was found where the cameras look. {WAYS_OUT}"
 EMPTY_REGION = (
     "The region is empty: the photos show nothing in it. Move it, clear it, or set keep to all for the ground."
 )
-JOINED = "The prop touches its surroundings, and was parted from them by its colours. If that went wrong, set a region."
+JOINED = f"The prop runs on into its surroundings, and was not parted from them. {WAYS_OUT}"
 OTHERS = f"Something else stands near the prop, and was left out. {WAYS_OUT}"
 
 
@@ -49,9 +44,18 @@ class Choice:
     prop_only: bool  # masks left nothing but the prop
     region: Array | None = None  # `frame_from_box`, where the box runs from -1 to 1
     keep_all: bool = False
+    selection: Selection | None = None
+    picks: Array = field(default_factory=lambda: np.zeros((0, 3)))  # points on things to keep
+    up: Array | None = None
 
     def moved(self, similarity: Array) -> "Choice":
-        return self if self.region is None else replace(self, region=similarity @ self.region)
+        return replace(
+            self,
+            region=None if self.region is None else similarity @ self.region,
+            selection=self.selection and self.selection.moved(similarity),
+            picks=transform(similarity, self.picks),
+            up=None if self.up is None else unit(similarity[:3, :3] @ self.up),
+        )
 
     def nothing_found(self) -> Refusal:
         return Refusal(NO_PROP if self.region is None else EMPTY_REGION)
@@ -64,24 +68,15 @@ def pieces(solid: Array) -> tuple[Array, Array]:
     return labels, sizes
 
 
-def attention(labels: Array, lattice: Lattice, aimed: Array) -> Array:
-    """How many cameras look at each piece."""
+def attention(labels: Array, lattice: Lattice, aimed: Array, reach: int = 1) -> Array:
+    """How many of the points are on each piece, or within `reach` cells."""
     cells = np.round((aimed - lattice.low) / lattice.cell).astype(int)
     looks = np.zeros(labels.max() + 1)
     for cell in cells[(cells >= 0).all(1)]:
-        near = labels[tuple(slice(max(index - 1, 0), index + 2) for index in cell)]
+        near = labels[tuple(slice(max(index - reach, 0), index + reach + 1) for index in cell)]
         looks[np.unique(near)] += 1
     looks[0] = 0
     return looks
-
-
-def centrality(cameras: list[Camera], points: Array) -> Array:
-    """How near the middle of the pictures each point is on the whole, from 0 to 1."""
-    total = np.zeros(len(points))
-    for camera in cameras:
-        x, y, z = ((points - camera.position) @ camera.pose[:3, :3]).T
-        total += np.exp(-2 * (x * x + y * y) / (half_fov_tangents(camera)[0] * z.clip(1e-6)) ** 2)
-    return total / len(cameras)
 
 
 def is_flat(cells: Array) -> bool:
@@ -93,9 +88,12 @@ def is_flat(cells: Array) -> bool:
 def search_space(choice: Choice) -> tuple[Lattice, Array]:
     """A lattice, and which of its cells may hold the prop."""
     if choice.region is None:
-        lattice = Lattice.filling(np.full(3, -REACH), np.full(3, REACH), 2 * REACH / CELLS)
+        reach = REACH
+        if choice.selection and len(choice.picks):
+            reach = max(reach, float(np.linalg.norm(choice.selection.hull.vertices, axis=1).max()))
+        lattice = Lattice.filling(np.full(3, -reach), np.full(3, reach), 2 * reach / CELLS)
         x, y, z = lattice.axes()
-        return lattice, x * x + y * y + z * z < (REACH - lattice.cell) ** 2
+        return lattice, x * x + y * y + z * z < (reach - lattice.cell) ** 2
     corners = transform(choice.region, np.array(list(itertools.product((-1, 1), repeat=3))))
     corners = corners.clip(-8 * REACH, 8 * REACH)  # the field holds nothing usable so far out
     cell = max(float(np.ptp(corners, axis=0).max()) / CELLS, REACH / CELLS / 2)
@@ -121,11 +119,10 @@ class CoarseTsdf:
         for support in layout.supports:
             self.supports |= heights(lattice, support) < clearance(support, 1.5 * lattice.cell)
         self.guess = np.full(lattice.shape, -1, np.float32)  # for what no photo saw
-        self.struck = [self.cells_shown(place) for place in range(len(self.views))]
         self.agreed = self.find_agreed()
         self.distances = self.spread(self.votes.distances(), 1)
         self.parted = np.zeros(lattice.shape, bool)  # cells that belong to surroundings which no plane describes
-        self.joined = False
+        self.confines = np.full(lattice.shape, -REACH, np.float32)  # a signed distance to where the prop may be
 
     def spread(self, values: Array, elsewhere: float) -> Array:
         whole = np.full(self.lattice.shape, elsewhere, values.dtype)
@@ -142,8 +139,8 @@ class CoarseTsdf:
     def find_agreed(self) -> Array:
         """The thin parts. On this lattice, a view touches the cells that its pixels show."""
         views = np.zeros(self.within.size + 1, np.float32)
-        for cells in self.struck:
-            views[cells] += 1
+        for place in range(len(self.views)):
+            views[self.cells_shown(place)] += 1
         agreement = view_agreement(views[:-1].reshape(self.lattice.shape), self.spread(self.votes.seen, np.inf))
         return (thin_part_distance(agreement, AGREED) < 0) & ~ndimage.maximum_filter(self.supports, 3)
 
@@ -168,10 +165,12 @@ class CoarseTsdf:
         if not merit.any():
             raise self.choice.nothing_found()
         chosen = merit >= share * merit.max()
+        picked = attention(labels, self.lattice, self.choice.picks, PICK_REACH) > 0
         in_view = np.bincount(labels.ravel(), self.framed.ravel()) > WHOLLY_FRAMED * sizes
         sizeable = in_view & (sizes > RIVAL * sizes[chosen].sum())
         if (chosen & sizeable).sum() > 1:  # a group, and the cameras need not look at each of its members
             chosen |= sizeable
+        chosen |= picked
         # Leaves and blossoms come apart from their twigs at this size.
         near = np.unique(labels[ndimage.maximum_filter(chosen[labels], 5)])
         chosen[near[(near > 0) & (sizes[near] < MINOR * sizes[chosen].sum())]] = True
@@ -181,63 +180,65 @@ class CoarseTsdf:
         """Whether it reaches the edge of what is searched, as it does when it is joined to its surroundings."""
         edge = ndimage.maximum_filter(self.foreign & ~self.supports, 3) & ~self.supports
         reaches = (prop & edge).sum() > RUNS_ON * prop.sum() ** (2 / 3)
-        return self.choice.region is None and not self.choice.prop_only and bool(reaches)
+        return self.choice.region is None and not (self.choice.prop_only or self.choice.selection) and bool(reaches)
 
-    def surface_graph(self, paint: Painter, joined: bool) -> SurfaceGraph:
-        lattice, sums = self.lattice, np.zeros((4, np.prod(self.lattice.shape)), np.float32)
-        for cells, (number, camera) in zip(self.struck, self.views.items(), strict=True):
-            flat, inside = cells[cells >= 0], cells >= 0
-            for own, values in zip(sums, (*paint(number, camera).reshape(-1, 3)[inside].T, 1), strict=True):
-                np.add.at(own, flat, np.float32(values))
-        # A plain wall is a mist in the field, and fuses into nothing. Its colour counts all the same.
-        hits = sums[3].reshape(lattice.shape)
-        fused = (np.abs(self.distances) < 0.6) | self.agreed
-        shown = self.within & (hits > np.where(fused, 0, MISTY_HITS if joined else np.inf))
-        slopes = np.gradient(ndimage.gaussian_filter(self.distances, 0.8))
-        sums, normals = sums[:, shown.ravel()], unit(np.stack([slope[shown] for slope in slopes], 1))
-        return SurfaceGraph(lattice.shape, np.argwhere(shown), (sums[:3] / sums[3]).T / 255, normals)
+    def cells_in(self, hull: Hull, cells: float) -> Array:
+        return self.spread(hull.holds(self.lattice.points(self.within), cells), 0)
 
-    def unary_term(self, surface_graph: SurfaceGraph, prop: Array, joined: bool) -> Array:
-        """The log odds that each cell of the skin is the prop's, from where it lies."""
-        at, points = tuple(surface_graph.cells.T), self.lattice.low + surface_graph.cells * self.lattice.cell
-        if joined:
-            shown = (self.spread(self.votes.seen, 0)[at] / (WELL_SEEN * len(self.cameras))).clip(max=1)
-            central = centrality(self.cameras, points) * shown  # the crevice behind a prop is central too, but hidden
-            odds = 4 * (central / np.quantile(central, 0.98) - 0.45)
-        else:
-            odds, reach = np.full(len(points), CERTAIN), SKIRT * np.ptp(self.lattice.points(prop)[:, 2]) + 1e-6
-            for support in self.layout.supports:  # what lies low and flat is likelier the support's
-                rise, flat = support.height(points) / reach, (surface_graph.normals @ support.normal).clip(0) ** 2
-                odds = np.minimum(odds, np.where(rise < 1, 2.5 * rise + 0.8 - 1.5 * flat, CERTAIN))
-        own = ndimage.maximum_filter(prop, 5)[at]
-        return np.where(own & ~self.foreign[at], odds, -CERTAIN)
+    def missed_parts(self, hull: Hull) -> Array:
+        """The cells outside the hull that its masks should have held.
 
-    def find_prop(self, paint: Painter | None) -> Array:
-        """The cells that hold it. With no photos to paint by, it is parted from planes alone."""
+        What hangs from the prop and touches nothing else must be part of it. So must a leg too thin for a mask.
+        """
+        inside = self.cells_in(hull, HULL_MARGIN)
+        solid = self.solid()
+        beyond = solid & ~inside & (self.agreed | self.spread(self.votes.seen > PSEUDO_COUNT, 0))
+        labels, sizes = pieces(beyond)
+
+        def touching(cells: Array) -> Array:
+            return np.bincount(labels[ndimage.maximum_filter(cells, 3)], minlength=len(sizes)) > 0
+
+        near_supports = ndimage.maximum_filter(self.supports, 2 * LOW_CELLS + 1)
+        lying = np.bincount(labels[near_supports], minlength=len(sizes)) > sizes / 2  # as a shadow or a fold does
+        thick = touching(ndimage.minimum_filter(solid & ~inside, 3))
+        leg = ~lying & ~thick
+        missed = touching(inside & solid) & ~touching(self.foreign & ~self.supports) & (leg | ~touching(self.supports))
+        if self.choice.region is not None:  # the user has said where else to look
+            missed |= ~touching(inside & solid)
+        missed[0] = False
+        return missed[labels]
+
+    def confine(self, selection: Selection) -> None:
+        """To the hull, and the parts that it missed, each carried down to the floor."""
+        hull = selection.hull
+        missed = ndimage.maximum_filter(self.missed_parts(hull), 3)
+        missed |= self.supports & ndimage.maximum_filter(missed, (1, 1, CELLS // 4))
+        missed &= ~self.cells_in(selection.dropped, 0)
+        beyond_hull = hull.distance_to(self.lattice.points(np.ones_like(missed))) - HULL_MARGIN * hull.cell_size
+        self.confines = np.where(missed, -self.lattice.cell, beyond_hull.reshape(missed.shape)).astype(np.float32)
+        self.parted = (self.confines > self.lattice.cell / 2) & ~self.supports
+
+    def find_prop(self) -> Array:
+        """The cells that hold it. With no hull, it is parted from planes alone."""
+        selection = self.choice.selection
+        shown = self.spread(self.votes.seen > 1, 0)
         if self.choice.keep_all:
-            if not (self.solid() & self.spread(self.votes.seen > 1, 0)).any():
+            if selection:
+                self.parted = self.cells_in(selection.dropped, 0)
+            if not (self.solid() & shown).any():
                 raise self.choice.nothing_found()
             return self.solid()
-        self.close()
-        prop, rivalled = self.pick()
-        self.joined = joined = self.runs_on(prop)
-        if paint and not self.choice.prop_only and (joined or self.layout.supports):
-            surface_graph = self.surface_graph(paint, joined)
-            labels = np.zeros(self.lattice.shape, np.int8)
-            labels[tuple(surface_graph.cells.T)] = np.where(
-                part(surface_graph, self.unary_term(surface_graph, prop, joined)), 1, -1
-            )
-            nearest = ndimage.distance_transform_edt(labels == 0, return_distances=False, return_indices=True)
-            self.parted = (labels[tuple(nearest)] < 0) & ~self.supports
-            if not joined:  # inside a narrow foot the nearest skin is the floor's, which would hollow the prop
-                ringed = ndimage.maximum_filter(ndimage.binary_fill_holes(prop & ~self.parted, axes=(0, 1)), (1, 1, 7))
-                self.parted &= ~(ringed & prop & self.spread(self.votes.seen == 0, 0))
-            if not (labels > 0).any() or (joined and is_flat(np.argwhere(labels > 0))):
+        if selection:
+            self.confine(selection)
+            shown &= self.solid()
+            if not shown.any():
                 raise self.choice.nothing_found()
-            self.close(labels > 0)
-            prop, rivalled = self.pick()
+        self.close(shown if selection else None)
+        prop, rivalled = self.pick()
         if self.runs_on(prop):
-            raise self.choice.nothing_found()
-        for caution in [JOINED] * joined + [OTHERS] * rivalled:
-            self.meter.caution(Topic.SURROUNDINGS, caution)
+            if is_flat(np.argwhere(prop & shown)):
+                raise self.choice.nothing_found()
+            self.meter.caution(Topic.SURROUNDINGS, JOINED)
+        if rivalled:
+            self.meter.caution(Topic.SURROUNDINGS, OTHERS)
         return prop

@@ -1,11 +1,14 @@
 """Clips the prop's TSDF by the planes of its supports and by its region, as an intersection of signed distances."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..geometry import Array
+from ..lattice import Lattice
 from ..layout.scene_layout import SceneLayout
 from ..layout.supports import Support
-from .volume import Lattice, Volume
+from .volume import Volume
 
 BUMP_HEIGHT = 1.8  # clearances, that the highest bumps of a support reach
 FOOTPRINT_RISE = 3  # cells above the cut at which the footprint is taken, since the cut's edge is rounded
@@ -45,11 +48,16 @@ def clip_distance(lattice: Lattice, supports: list[Support], region: Array | Non
 
 
 def extrude_to_floor(
-    volume: Volume, layout: SceneLayout, region: Array | None, voxel_size: float, truncation: float
+    volume: Volume,
+    layout: SceneLayout,
+    region: Array | None,
+    confines: Callable[[Lattice], Array],
+    voxel_size: float,
+    truncation: float,
 ) -> Volume:
     """The prop is carried straight down from where it was cut, through the floor's bumps, to a flat base.
 
-    The result is clipped to the region.
+    The base stays within the signed distance `confines`, and the result is clipped to the region.
     """
     lattice = volume.lattice
     floor = layout.floor
@@ -63,7 +71,9 @@ def extrude_to_floor(
         values = volume.read(first, last)
         if floor and first[2] < footprint_layer < lattice.shape[2]:
             footprint = volume.read(np.append(first[:2], footprint_layer), np.append(last[:2], footprint_layer + 1))
-            values[..., : footprint_layer - first[2]] = footprint
+            base = np.maximum(footprint, confines(chunk) / np.float32(truncation))
+            below = slice(footprint_layer - first[2])
+            values[..., below] = base[..., below]
             values = np.maximum(values, heights(chunk, floor) / np.float32(-truncation))
         if region is not None:
             values = np.maximum(values, box_distance(chunk, region) / np.float32(truncation))

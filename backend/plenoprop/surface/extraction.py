@@ -1,18 +1,19 @@
 """The surface stage: find the prop, fuse the field's depth into a TSDF, refine that against the photos, and mesh it."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 from torch import Tensor
 
-from ..capture.cropping import crop_photo
 from ..capture.model import Shot
 from ..field.budget import Budget
 from ..field.model import Field
-from ..geometry import Array, Camera, farthest_point_sample, fit_within, frame_at, scale_of, transform
-from ..layout.scene_layout import SceneLayout, refine_layout
+from ..geometry import Array, Camera, farthest_point_sample, fit_within, frame_at, scale_of, transform, unit
+from ..lattice import Lattice
+from ..layout.scene_layout import SceneLayout, estimate_layout
 from ..mesh.normals import face_area_normals, vertex_normals
 from ..mesh.topology import compact_vertices
 from ..progress import Meter
@@ -25,7 +26,7 @@ from .fusion import PSEUDO_COUNT, crop_cameras, fuse, render_depths, with_thin_p
 from .isosurface import extract_isosurface, faces_to_keep
 from .narrow_band import from_dense, make_band, to_dense
 from .silhouettes import Silhouettes, trace_silhouettes
-from .volume import BLOCK, Lattice, Volume, without_halo
+from .volume import BLOCK, Volume, without_halo
 
 MAX_VIEWS = 100
 LAYOUT_PIXELS = 96  # along the longer side of the depth maps that refine the scene layout
@@ -42,7 +43,8 @@ HALO = 4  # cells round a chunk, for the filters
 FUSED_SIGMA = 0.9  # cells, of the blur after fusing
 REFINED_SIGMA = 0.6  # cells, of the blur after refining
 
-MAX_SAG = 0.04  # of its height: an underside that hangs less far below its sides is a flat one that no photo saw
+FACING = 0.35  # the cosine at which a camera faces a surface
+SAMPLE_STRIDE = 10
 MUCH_GUESSED = 0.3  # of the surface
 MUCH_DISPUTED = 0.15  # of what several views see
 
@@ -79,7 +81,8 @@ def layout_from_field(field: Field, cameras: list[Camera], points: Array, choice
     small = [camera.resized(*fit_within((camera.lens.width, camera.lens.height), LAYOUT_PIXELS)) for camera in cameras]
     cloud = np.concatenate([field.hits(camera).reshape(-1, 3) for camera in small])
     cloud = transform(np.linalg.inv(field.field_from_solve), cloud[np.isfinite(cloud[:, 0])])
-    layout = refine_layout(cameras, cloud, choice.prop_only, points)
+    outlined = choice.selection.hull.holds if choice.selection else None
+    layout = estimate_layout(cameras, cloud, choice.prop_only, choice.up, points, outlined)
     return replace(layout, floor=None, walls=[]) if choice.keep_all else layout
 
 
@@ -132,18 +135,13 @@ class Extraction:
         self.points = transform(self.object_from_solve, points)
         self.cameras = [camera.moved(self.object_from_solve) for camera in self.cameras]
 
-    def photo_colours(self, number: int, camera: Camera) -> Array:
-        """The part of a view's photo that `camera` frames, divided by its exposure."""
-        shot = self.shots[number]
-        return (crop_photo(shot, camera)[..., :3] / np.array(shot.gain, np.float32)).clip(0, 255)
-
     def locate_prop(self, meter: Meter) -> None:
         """Find the `envelope`: the coarse cells in which the prop may lie."""
         coarse_tsdf = CoarseTsdf(self.field, self.cameras, self.layout, self.choice, meter)
-        prop = coarse_tsdf.find_prop(self.photo_colours if self.shots else None)
+        prop = coarse_tsdf.find_prop()
         if self.layout.floor:
             touches_support = (prop & ndimage.maximum_filter(coarse_tsdf.supports, 3)).any()
-            if coarse_tsdf.joined or not touches_support:
+            if not touches_support:
                 # It lies on something above the floor, such as a duvet, so its base is not carried down.
                 self.layout = replace(self.layout, floor=None, walls=self.layout.supports)
 
@@ -193,8 +191,9 @@ class Extraction:
                 values[to_fuse] = votes.distances(coarse.resampled(coarse_tsdf.guess, chunk)[to_fuse])
                 agreement[to_fuse] = votes.agreement
 
-            # The TSDF of the space that the prop may fill: clear of the supports, and in the region and the envelope.
+            # The TSDF of the space that the prop may fill: clear of the supports, and in the region, hull and envelope.
             bounds = clip_distance(chunk, self.layout.supports, self.choice.region, self.voxel_size)
+            bounds = np.maximum(bounds, coarse.resampled(coarse_tsdf.confines, chunk))
             bounds = np.maximum(bounds / np.float32(self.truncation), 2 - 4 * coarse.resampled(soft_envelope, chunk))
             values = ndimage.gaussian_filter(np.maximum(values, bounds).clip(-1, 1), FUSED_SIGMA, radius=2)
             values = with_thin_parts(values, agreement * (bounds < 0))
@@ -203,7 +202,8 @@ class Extraction:
         return Volume.build(lattice, fill)
 
     def with_base(self, volume: Volume) -> Volume:
-        return extrude_to_floor(volume, self.layout, self.choice.region, self.voxel_size, self.truncation)
+        confines = partial(self.coarse_tsdf.lattice.resampled, self.coarse_tsdf.confines)
+        return extrude_to_floor(volume, self.layout, self.choice.region, confines, self.voxel_size, self.truncation)
 
     def in_prop(self, points: Array) -> Array:
         """Whether each point is in the envelope, clear of the supports, and in the region."""
@@ -211,7 +211,7 @@ class Extraction:
         # Plus 1 for the padding, which takes all that is beyond the lattice, and a half to round.
         cells = (points - coarse.low.astype(np.float32)) / np.float32(coarse.cell) + 1.5
         cells = cells.clip(0, np.add(coarse.shape, 1)).astype(np.int32)
-        inside = np.pad(self.envelope, 1)[tuple(cells.T)]
+        inside = np.pad(self.envelope & ~self.coarse_tsdf.parted, 1)[tuple(cells.T)]
         for support in self.layout.supports:
             inside[inside] = support.height(points[inside]) > cut_height(support, self.voxel_size)
         if self.choice.region is not None:
@@ -242,14 +242,18 @@ class Extraction:
         self.truncation = TRUNCATION * lattice.cell
 
     def flatten_underside(self, vertices: Array, faces: Array) -> tuple[Array, Array]:
-        """With no floor to go by, the base is where the prop's sides end."""
+        """With no floor to go by, the base is where what the cameras face ends. Beneath it is their outlines' cone."""
         lattice = self.volume.lattice
-        heights = vertices[:, 2]
-        on_sides_or_top = vertex_normals(vertices, faces)[:, 2] > -0.5
-        base = np.quantile(heights[on_sides_or_top], 0.003) - lattice.cell / 2
-        sag = base - heights.min()
-        seen_from_below = any(camera.position[2] < base - 0.3 for camera in self.cropped_cameras.values())
-        if seen_from_below or not 0 < sag < MAX_SAG * np.ptp(heights):
+        normals = vertex_normals(vertices, faces)[::SAMPLE_STRIDE]
+        sample = vertices[::SAMPLE_STRIDE]
+        facing = sum(np.einsum("nd,nd->n", normals, unit(camera.position - sample)) > FACING for camera in self.cameras)
+        faced = np.asarray(facing) > PSEUDO_COUNT
+        if not faced.any():
+            return vertices, faces
+        base = np.quantile(sample[faced, 2], 0.003) - lattice.cell / 2
+        if base < vertices[:, 2].min() + lattice.cell or any(
+            camera.position[2] < base - 0.3 for camera in self.cameras
+        ):
             return vertices, faces
 
         def fill(first: Array, last: Array) -> Array:
@@ -283,7 +287,7 @@ class Extraction:
 
     def disputed_share(self, surface: Surface) -> float:
         """Of what several views see of it, where the field's surface lies far behind."""
-        points = transform(self.object_from_solve, surface.vertices[::10])
+        points = transform(self.object_from_solve, surface.vertices[::SAMPLE_STRIDE])
         votes = fuse(self.field.device, self.depths, points, TRUNCATION * self.voxel_size)
         well_seen = votes.seen > PSEUDO_COUNT
         in_free_space = votes.distance_sum > 0.9 * votes.seen

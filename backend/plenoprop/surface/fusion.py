@@ -20,9 +20,9 @@ from plenoprop_kernels.tables import Ray, Views, f32
 
 from ..field.model import Field
 from ..geometry import Array, Camera
+from ..lattice import Lattice
 from ..progress import Meter
 from ..views import make_views
-from .volume import Lattice
 
 FAR = 1e6  # the depth of a ray that meets nothing
 BATCH = 1 << 20  # points that are fused at once

@@ -13,7 +13,8 @@ from plenoprop_kernels.sparse import dilate, make_grid
 from plenoprop_kernels.tables import EMPTY, SDF, Space, f32
 
 from ..field.model import Field
-from .volume import Lattice, Volume, slices
+from ..lattice import Lattice
+from .volume import Volume, slices
 
 HALF_WIDTH = 3  # voxels on either side, past those beside the surface
 MARGIN = 2  # lattice points at the edge that stay outside, so that every voxel has all its neighbours

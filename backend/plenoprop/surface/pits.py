@@ -10,9 +10,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..geometry import Array
+from ..lattice import Lattice
 from .fusion import fuse
 from .silhouettes import Silhouettes
-from .volume import Lattice, without_halo
+from .volume import without_halo
 
 COARSE_CELLS = 80  # across the prop, about, on the lattice where pits are looked for
 WIDE_RADIUS = 0.13  # of the ball that closes deep pits, against the prop's size

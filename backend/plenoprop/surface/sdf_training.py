@@ -19,11 +19,11 @@ from plenoprop_kernels.tables import LearningRates, Objective, Ray, SdfRegularis
 
 from ..field.model import Field
 from ..field.ray_sampler import make_sampler, rebuild_inverse_cdf
+from ..lattice import Lattice
 from ..progress import Meter
 from .narrow_band import HALF_WIDTH, make_band
 from .pits import fill_pits
 from .silhouettes import Silhouettes
-from .volume import Lattice
 
 
 @dataclass(frozen=True)

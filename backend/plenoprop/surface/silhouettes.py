@@ -111,10 +111,11 @@ def trace_silhouettes(
         occluded = prop_depth > field_depth + OCCLUSION_MARGIN * fused_prop.voxel_size
         unknown = (below_ground | occluded).cpu().numpy().reshape(shape) & ~on_prop
 
-        if shot.photo.masked and not shot.photo.rough_mask:
+        if shot.photo.masked:
             alpha = picture[..., 3] * (on_prop | misses_field)
         else:
             alpha = cv2.GaussianBlur(on_prop * np.uint8(255), (3, 3), 0.6)
+            unknown |= picture[..., 3] < 128  # a mask hides a passer-by there
         picture[..., :3] = normalise_contrast(picture, shot.gain, alpha > 127)
         picture[..., 3] = np.where(unknown, UNKNOWN_ALPHA, alpha)
         tile_importances.append(tiles_near(on_prop | meets_prop.cpu().numpy().reshape(shape)))

@@ -1,0 +1,91 @@
+"""Poses the photos on the prop, however its surroundings behaved: fixed to it, still behind it, or left as it moved."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from PIL import Image
+
+from ..capture.model import Solve
+from ..capture.photos import Photo
+from ..geometry import Array
+from ..layout.passes import Passes, find_passes
+from ..layout.scene_layout import cameras_up, estimate_layout
+from ..poses.posing import Unposed, pose_capture
+from ..poses.surroundings import RoomTest, Sightings, StillBackground, across_passes, behind_turntable, rough_mask
+from ..progress import Meter
+from ..protocol.errors import Refusal
+
+FIXED, STILL, MOVED = "fixed", "still", "moved"  # the surroundings
+
+
+@dataclass
+class Posing:
+    solve: Solve
+    surroundings: str = FIXED
+    up: Array | None = None  # as in the first pass, where there are several
+
+
+def pose_within(
+    photos: list[Photo], sightings: dict[str, Sightings], is_room: RoomTest, device: str, meter: Meter
+) -> Solve:
+    """Features are sought round what is known of the prop, and matches on the room are dropped."""
+    with tempfile.TemporaryDirectory() as folder:
+        masked = []
+        for number, photo in enumerate(photos):
+            if photo.name in sightings and not (photo.alpha or photo.mask):
+                photo = replace(photo, mask=Path(folder, f"{number}.png"))
+                Image.fromarray(rough_mask(sightings[photo.name], photo.size)).save(Path(folder, f"{number}.png"))
+            masked.append(photo)
+        return pose_capture(masked, device, meter, is_room)
+
+
+def sightings_in(solve: Solve, passes: Passes) -> dict[str, Sightings]:
+    sightings = {}
+    for name, camera in solve.cameras.items():
+        keypoints = solve.keypoints[name] / [camera.lens.width, camera.lens.height]
+        on_prop = passes.on_prop[solve.track_ids[name]]
+        sightings[name] = Sightings(keypoints[on_prop], keypoints[~on_prop])
+    return sightings
+
+
+def join_passes(photos: list[Photo], solve: Solve, passes: Passes, device: str, meter: Meter) -> Posing:
+    count = max(passes.numbers.values()) + 1
+    meter.note(f"The prop was moved against its surroundings. Joining its {count} passes.")
+    if passes.posed_on_room:
+        is_room = across_passes(solve.cameras, passes.numbers)
+        try:
+            solve = pose_within(photos, sightings_in(solve, passes), is_room, device, meter)
+        except Unposed as failure:
+            raise Refusal(
+                f"The prop was moved between {count} passes, which could not be joined. "
+                "Give each pass a low ring of photos, so that they show the same sides."
+            ) from failure
+    first = min(passes.numbers[name] for name in solve.cameras if name in passes.numbers)
+    upright = [camera for name, camera in solve.cameras.items() if passes.numbers.get(name) == first]
+    return Posing(solve, MOVED, cameras_up(upright))
+
+
+def pose_on_prop(photos: list[Photo], may_mask: bool, device: str, meter: Meter) -> Posing:
+    """Without `may_mask`, a still background is refused."""
+    surroundings = FIXED
+    failure = None
+    try:
+        try:
+            solve = pose_capture(photos, device, meter)
+        except StillBackground as still:
+            if not may_mask:
+                raise
+            meter.note("The background stays still, as behind a turntable. Posing the photos on what turns.")
+            surroundings = STILL
+            solve = pose_within(photos, still.sightings, behind_turntable, device, meter)
+    except Unposed as unposed:  # a prop that moved makes the matches contradict each other
+        failure = unposed
+        solve = unposed.solve
+    if len(solve.points) and may_mask and not all(photo.masked for photo in photos):
+        layout = estimate_layout(list(solve.cameras.values()), solve.points, prop_only=False)
+        if (passes := find_passes(solve, layout)) and (passes.posed_on_room or not failure):
+            return join_passes(photos, solve, passes, device, meter)
+    if failure:
+        raise Refusal(str(failure))
+    return Posing(solve, surroundings)

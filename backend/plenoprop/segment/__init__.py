@@ -1,0 +1,1 @@
+"""The segment stage: which pixels, and which part of space, are the prop."""

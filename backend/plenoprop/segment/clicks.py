@@ -1,0 +1,53 @@
+"""A user's click, lifted from its photo to a thing in space that every key view can be prompted with."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import ndimage
+
+from ..capture.model import Solve
+from ..capture.photos import Photo
+from ..geometry import Array
+from ..poses.surroundings import pinhole_rays
+from ..protocol.errors import Refusal
+from .prompting import View
+from .prompts import Prompt, whole_thing
+from .voting import Thing
+
+if TYPE_CHECKING:
+    from .model import Segmenter
+
+NEAREST_POINTS = 5  # that give a click its depth
+
+
+@dataclass(frozen=True)
+class Click:
+    photo: Photo
+    pixel: tuple[float, float]  # of the upright photo
+    keep: bool
+
+    def __str__(self) -> str:
+        return f"{self.pixel[0]:g},{self.pixel[1]:g} of {self.photo.name}"
+
+
+def lift(segmenter: "Segmenter", click: Click, solve: Solve, centre: Array) -> Thing:
+    """Its points are those that the photo shows within the click's mask. With none, it is as deep as `centre`."""
+    camera = solve.cameras[click.photo.name]
+    view = View(segmenter, click.photo, camera, np.zeros((0, 3)))
+    place = np.divide([click.pixel], click.photo.size)
+    view.ask([Prompt(place)])
+    mask = view.outline([whole_thing(view.logits, view.scores)]).mask
+    if not mask.any():
+        raise Refusal(f"Nothing can be made out at pixel {click}. Click nearer to the middle of the thing.")
+
+    shown = solve.track_ids.get(click.photo.name, np.zeros(0, int))
+    pixels, depths = view.crop.project(solve.points[shown])
+    inside = ndimage.map_coordinates(ndimage.binary_erosion(mask, iterations=2), pixels.T[::-1], order=0)
+    outside = ~ndimage.map_coordinates(ndimage.binary_dilation(mask, iterations=2), pixels.T[::-1], order=0)
+    own = np.isin(np.arange(len(solve.points)), shown[inside])
+    foreign = np.isin(np.arange(len(solve.points)), shown[outside])
+
+    nearest = np.argsort(np.linalg.norm(pixels[inside] - place * mask.shape[::-1], axis=1))[:NEAREST_POINTS]
+    depth = np.median(depths[inside][nearest]) if len(nearest) else camera.project(centre[None])[1][0]
+    return Thing(own, foreign, camera.position + depth * pinhole_rays(camera, place)[0])
