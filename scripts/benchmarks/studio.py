@@ -67,7 +67,7 @@ SCENES = {
     "few": Scene(models.lantern, *STONE, photos=30),
     "many": Scene(models.lantern, *STONE, photos=300),
     "large": Scene(models.lantern, *STONE, photos=30, width=4000),
-    "flipped": Scene(models.lantern, (0.1, 0.04, 0.03), (0.75, 0.45, 0.3), photos=36, flipped=True),
+    "flipped": Scene(models.mortar, (0.1, 0.04, 0.03), (0.75, 0.45, 0.3), photos=36, flipped=True),
 }
 
 

@@ -67,7 +67,7 @@ def test_one_bad_mask_costs_nothing(bad):
     outlines[3].mask = np.ascontiguousarray(bad(outlines[3].mask))
     points = np.random.default_rng(0).uniform([-0.6, -0.6, 0], [0.6, 0.6, 1], (5000, 3))
     true = synthetic.distance_to_prop(points)
-    voted = vote(outlines, points, STRICT)
+    voted = vote(outlines, points, STRICT, 0.5)
     assert (voted[true < 0] < 0.02).all()
     assert (voted[true > 0.2] > 0).all()
 

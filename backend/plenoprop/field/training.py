@@ -254,10 +254,12 @@ class Trainer:
         layers = self.field.layers(camera.resized(*size))
         return Preview(as_jpeg_text(as_bytes(layers.colour)))
 
-    def warm_up(self, meter: Meter) -> float:
-        """Run the phases that find the rough shape. Returns how well it fits, in dB."""
+    def warm_up(self, meter: Meter) -> tuple[float, float]:
+        """Run the phases that find the rough shape. Returns its PSNR, and by how much its opacity misses the masks."""
         self.train(meter, last_phase=WARM_UP_PHASES)
-        return float(np.median([decibels for _, decibels in self.curve[-3:]]))
+        rays = self.rays[: self.phases[WARM_UP_PHASES - 1].rays]
+        misfit = (rays[:, Ray.TRANSMITTANCE] - rays[:, Ray.MASK_TRANSMITTANCE]).abs().mean()
+        return float(np.median([decibels for _, decibels in self.curve[-3:]])), float(misfit)
 
     def train(
         self,

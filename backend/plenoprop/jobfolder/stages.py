@@ -21,7 +21,9 @@ KINDS = {
         layout=2,
         arrays=f"{CAMERA_ARRAYS} nearest points colours track_ids keypoints apart reprojection_error track_ends",
     ),
-    "segment": StageKind(revision=1, layout=2, arrays="distances dropped low cell object_from_solve picks"),
+    "segment": StageKind(
+        revision=1, layout=2, arrays=f"distances dropped low cell object_from_solve picks masks {CAMERA_ARRAYS}"
+    ),
     CHECKPOINT: StageKind(
         revision=FIELD_REVISION,
         layout=2,

@@ -27,7 +27,7 @@ from .runner import Record
 from .sparse_stages import Posed
 
 FEWEST_TRAINING_PHOTOS = 4
-POOR_FIT = 19.0  # dB, after the warm-up
+MOST_MISFIT = 0.12  # between opacity and masks, after the warm-up
 CLEARLY_BETTER = 2.0  # dB
 MASKS_DROPPED = "No one shape fits the photos with their masks, and one does without them. The masks were left out."
 SCORED_VIEWS = 4
@@ -92,22 +92,21 @@ def train(
         "loading_seconds": round(loaded - meter.began, 2),
         "compiling_seconds": round(time.monotonic() - loaded, 2),
     }
-    if checkpoint and trainer.resume(checkpoint.arrays):
+    resumed = checkpoint is not None and trainer.resume(checkpoint.arrays)
+    if resumed:
         meter.note(f"Resuming training from step {trainer.state.steps:,}.")
     del checkpoint
 
-    in_doubt = (
-        trainer.state.phase == 0
-        and trainer.state.fraction == 0
-        and not job.settings.seconds
-        and any(photo.mask for photo in posed.capture.photos)
-    )
-    if in_doubt and not masks_dropped and (fit := trainer.warm_up(meter)) < POOR_FIT:
-        meter.note(f"The field fits the masked photos poorly, at {fit:.0f} dB. Trying without the masks.")
-        rival = make_trainer(posed.without_masks())
-        masks_dropped = rival.warm_up(meter) > fit + CLEARLY_BETTER
-        trainer = rival if masks_dropped else trainer
-        del rival
+    has_mask_files = any(photo.mask for photo in posed.capture.photos) and posed.prop_only
+    if has_mask_files and not (resumed or masks_dropped or job.settings.seconds):
+        decibels, misfit = trainer.warm_up(meter)
+        facts["mask_misfit"] = round(misfit, 3)
+        if misfit > MOST_MISFIT:
+            meter.note(f"The field fits the masked photos poorly, at {decibels:.0f} dB. Trying without the masks.")
+            rival = make_trainer(posed.without_masks())
+            masks_dropped = rival.warm_up(meter)[0] > decibels + CLEARLY_BETTER
+            trainer = rival if masks_dropped else trainer
+            del rival
     marks = {"masks_dropped": True} if masks_dropped else {}
     if masks_dropped:
         meter.caution(Topic.MASKS_DROPPED, MASKS_DROPPED)

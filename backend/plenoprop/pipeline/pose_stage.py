@@ -4,6 +4,7 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from ..capture.model import Solve
@@ -41,11 +42,14 @@ def pose_within(
 
 
 def sightings_in(solve: Solve, passes: Passes) -> dict[str, Sightings]:
+    """The room has most of the features, so a photo is told of the prop's points by its whole pass."""
+    in_pass = np.zeros((max(passes.numbers.values()) + 1, len(solve.points)), bool)
+    for name, number in passes.numbers.items():
+        in_pass[number, solve.track_ids[name]] = True
     sightings = {}
     for name, camera in solve.cameras.items():
-        keypoints = solve.keypoints[name] / [camera.lens.width, camera.lens.height]
-        on_prop = passes.on_prop[solve.track_ids[name]]
-        sightings[name] = Sightings(keypoints[on_prop], keypoints[~on_prop])
+        pixels, _ = camera.project(solve.points[in_pass[passes.numbers[name]] & passes.on_prop])
+        sightings[name] = Sightings(pixels / [camera.lens.width, camera.lens.height], np.zeros((0, 2)))
     return sightings
 
 

@@ -19,15 +19,17 @@ from ..layout.scene_layout import SceneLayout
 from ..progress import Meter
 from ..protocol.events import Topic
 from ..protocol.notation import read_clicks
+from ..segment.backdrop import backdrop_is_still
 from ..segment.clicks import Click
 from ..segment.hull import Hull, Selection
 from ..segment.mask_files import with_made_masks
-from ..segment.masks import make_masks, shows_room
+from ..segment.masks import make_masks
 from ..segment.selection import select
 from ..segment.weights import NoModel, find_weights
 from .job import Job
 from .measuring import check_pixel, find_photo
 from .pose_stage import FIXED
+from .records import pack_cameras, unpack_cameras
 from .runner import Record
 from .sparse_stages import Posed
 
@@ -44,7 +46,8 @@ def pack_selection(selection: Selection | None) -> dict[str, Array]:
         return dict.fromkeys(KINDS["segment"].arrays.split(), np.zeros(0))
     hull = {name: np.asarray(getattr(selection.hull, name)) for name in ("low", "cell", "object_from_solve")}
     volumes = {"distances": selection.hull.distances, "dropped": selection.dropped.distances}
-    return hull | {name: volume.astype(np.float16) for name, volume in volumes.items()} | {"picks": selection.picks}
+    volumes = {name: volume.astype(np.float16) for name, volume in volumes.items()}
+    return hull | volumes | pack_cameras(selection.cameras) | {"picks": selection.picks, "masks": selection.masks}
 
 
 def unpack_selection(arrays: dict[str, Array]) -> Selection | None:
@@ -52,7 +55,7 @@ def unpack_selection(arrays: dict[str, Array]) -> Selection | None:
         return None
     frame = arrays["low"], float(arrays["cell"]), arrays["object_from_solve"]
     hull, dropped = (Hull(arrays[name].astype(np.float32), *frame) for name in ("distances", "dropped"))
-    return Selection(hull, dropped, arrays["picks"])
+    return Selection(hull, dropped, arrays["picks"], unpack_cameras(arrays), arrays["masks"])
 
 
 def read_job_clicks(job: Job, posed: Posed) -> list[Click]:
@@ -74,6 +77,13 @@ def is_wanted(job: Job, posed: Posed) -> bool:
     kind = choose_kind(posed.cameras, prop_only=False) if settings.scene == "auto" else settings.scene
     one_prop = settings.keep == "prop" or posed.surroundings != FIXED
     return one_prop and kind != "forward" and find_backdrop(posed.capture.photos) is None
+
+
+def needs_masks(posed: Posed, hull: Hull) -> bool:
+    """The field can hold surroundings only if they are fixed to the prop."""
+    if posed.prop_only:
+        return False
+    return posed.surroundings != FIXED or backdrop_is_still(posed.solve, posed.thumbnails, hull)
 
 
 def segment(job: Job, device: Device, posed: Posed, layout: SceneLayout) -> Posed:
@@ -108,8 +118,7 @@ def segment(job: Job, device: Device, posed: Posed, layout: SceneLayout) -> Pose
         elif wanted:
             voting_share = 0.95 if posed.surroundings == FIXED else 0.2
             selection = select(open_model(), photos, posed.solve, layout, clicks, meter.part(0, voting_share, ""))
-            in_room = posed.surroundings == FIXED and selection and shows_room(posed.solve, selection.hull)
-            if selection and not (in_room or posed.prop_only):
+            if selection and needs_masks(posed, selection.hull):
                 masking = meter.part(voting_share, 1, "making masks")
                 make_masks(photos, posed.solve, selection.hull, partial(open_model, MASK_SIDE), folder, masking)
                 return pack_selection(selection), {"method": "masks", "set": folder.name}

@@ -12,7 +12,6 @@ from ..geometry import Array, Camera, scale_of, transform
 from ..lattice import Lattice
 from ..mesh.ray_casting import RayCaster
 
-FEWEST_WITNESSES = 0.35  # the share of the views that must have a point in their picture
 TRUNCATION = 6  # cells
 
 
@@ -43,12 +42,15 @@ class Outline:
         return float((expected & ~mask).sum() / max(expected.sum(), 1))
 
 
-def vote(outlines: list[Outline], points: Array, dissent: float) -> Array:
-    """Each point's distance outside the hull. The share `dissent` of the views that frame it are overruled."""
+def vote(outlines: list[Outline], points: Array, dissent: float, quorum: float) -> Array:
+    """Each point's distance outside the hull. The share `dissent` of the views that frame it are overruled.
+
+    It is outside unless the share `quorum` of the views frame it.
+    """
     distances = -np.sort([-outline.distances(points).astype(np.float32) for outline in outlines], 0)
     witnesses = np.isfinite(distances).sum(0)
-    overruled = np.minimum(np.ceil(dissent * witnesses), witnesses // 3).astype(int)
-    return np.where(witnesses > FEWEST_WITNESSES * len(outlines), distances[overruled, np.arange(len(points))], np.inf)
+    overruled = np.minimum(np.ceil(dissent * witnesses), witnesses // 4).astype(int)
+    return np.where(witnesses >= quorum * len(outlines), distances[overruled, np.arange(len(points))], np.inf)
 
 
 @dataclass
@@ -120,6 +122,10 @@ class Selection:
     hull: Hull
     dropped: Hull  # what the user said is not the prop
     picks: Array  # points on what the user said is
+    cameras: dict[str, Camera]  # of the key views' crops, at the size of their masks
+    masks: Array
 
     def moved(self, similarity: Array) -> "Selection":
-        return Selection(self.hull.moved(similarity), self.dropped.moved(similarity), transform(similarity, self.picks))
+        cameras = {name: camera.moved(similarity) for name, camera in self.cameras.items()}
+        picks = transform(similarity, self.picks)
+        return Selection(self.hull.moved(similarity), self.dropped.moved(similarity), picks, cameras, self.masks)

@@ -26,15 +26,6 @@ MASK_PIXELS = 1600  # along the longer side, at most
 SLACK = 0.02  # of a crop's longer side: by this much a mask and the hull's silhouette may differ
 ALIKE = 0.9  # the IoU of two masks of one thing
 UNSURE_LOGIT = 1.5
-FEWEST_ROOM_POINTS = 10  # that half of the photos must show
-
-
-def shows_room(solve: Solve, hull: Hull) -> bool:
-    """Whether the sparse points show surroundings that are fixed to the prop. With no points, that is assumed."""
-    if not any(map(len, solve.track_ids.values())):
-        return True
-    in_room = ~hull.holds(solve.points, cells=4)
-    return bool(np.median([in_room[shown].sum() for shown in solve.track_ids.values()]) >= FEWEST_ROOM_POINTS)
 
 
 def checked_levels(logits: Array, unanimous: Array, expected: Array) -> Array:
@@ -51,8 +42,8 @@ def mask_of(view: View, hull: Hull) -> Array:
     chosen = view.choose_within(hull)
     logits = view.enlarged(chosen)
     # Some of the model's answers fill a handle's opening, and some do not.
-    alike = iou(view.logits > 0, (view.logits[chosen] > 0).any(0)) > ALIKE
-    unanimous = np.all([view.enlarged([number]) > 0 for number in np.flatnonzero(alike)], 0)
+    alike = iou(view.logits > 0, view.logits[chosen].max(0, initial=0) > 0) > ALIKE
+    unanimous = np.all([view.enlarged([number]) > 0 for number in np.flatnonzero(alike).tolist()], 0)
     crop = view.crop.lens
     lens = view.camera.lens.resized(*fit_within(view.photo.size, MASK_PIXELS))
     scale = np.array([lens.fx / crop.fx, lens.fy / crop.fy])

@@ -161,13 +161,14 @@ class View:
         near = ndimage.maximum_filter(expected, 3)
         self.ask([Prompt(deepest(expected, count), box=box_of(expected)) for count in (1, 4)])
         overlap = iou(self.logits > 0, expected) * ((self.logits > 0) & expected).sum((1, 2))  # too much is safer
-        chosen = [int((overlap * self.scores).argmax())]
+        chosen = [int((overlap * self.scores**3).argmax())]
         asked_again = False
         while True:
             union = (self.logits[chosen] > 0).any(0)
             added = (self.logits > 0) & ~union
             gains = (added & expected).sum((1, 2))
             gains *= ((added & near).sum((1, 2)) > LEAST_INSIDE * added.sum((1, 2))) & (self.scores > LEAST_SCORE)
+            gains *= rim_share(added) < MOST_RIM
             missing = ndimage.binary_opening(expected & ~union, iterations=2)
             if gains.max() > LEAST_GAIN * expected.sum():
                 chosen.append(int(gains.argmax()))

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
 
 from ..capture.model import Solve
@@ -23,6 +24,7 @@ LEAST_COVERED = 0.4  # of the points that seemed to be the prop's
 PICK_MARGIN = 1.3  # times the distance of a picked thing's points
 MOST_REACH = 3.0  # of a picked thing, against the prop's radius
 DROP_MARGIN = 0.5  # cells
+STORED_SIDE = 192  # pixels of a key view's mask
 NOT_OUTLINED = (
     "The prop could not be outlined in the photos, so it is told from its surroundings by shape alone. "
     "Pick it in one photo, or give masks."
@@ -47,8 +49,8 @@ def union(hulls: list[Hull], lattice: Lattice) -> Array:
     return distances
 
 
-def combine(kept: list[Hull], dropped: list[Hull], picks: Array) -> Selection:
-    """All on one lattice. Each hull is a little large, so the prop is not cut right up to a dropped one."""
+def combine(kept: list[Hull], dropped: list[Hull]) -> tuple[Hull, Hull]:
+    """What is left of the kept ones, and the dropped ones, on one lattice."""
     frame = kept[0].object_from_solve
     low = np.min([hull.low for hull in kept], 0)
     high = np.max([hull.lattice.high for hull in kept], 0)
@@ -57,7 +59,7 @@ def combine(kept: list[Hull], dropped: list[Hull], picks: Array) -> Selection:
     hull = Hull.on(lattice, np.maximum(union(kept, lattice), -unwanted), frame)
     if hull.is_empty:
         raise Refusal("Nothing of the prop is left once those things are dropped. Drop fewer, or pick what to keep.")
-    return Selection(hull, Hull.on(lattice, unwanted, frame), picks)
+    return hull, Hull.on(lattice, unwanted, frame)
 
 
 def select(
@@ -74,15 +76,25 @@ def select(
     )
 
     meter.part(0.7, 1, "outlining")
-    hull = ballot.elect(prop)
-    kept = [hull] if covers(hull, prop, solve) else []
-    dropped: list[Hull] = []
+    hull, outlines = ballot.elect(prop)
+    kept = [(hull, outlines)] if covers(hull, prop, solve) else []
+    dropped = []
     for click, thing in zip(clicks, things, strict=True):
-        hull = ballot.elect(thing)
+        hull, outlines = ballot.elect(thing)
         if hull.is_empty:
             raise Refusal(f"What is at pixel {click} is not found in the other photos. Click it in another.")
-        (kept if click.keep else dropped).append(hull)
+        if click.keep:
+            kept.append((hull, outlines))
+        else:
+            dropped.append(hull)
     if not kept:
         meter.caution(Topic.SURROUNDINGS, NOT_OUTLINED)
         return None
-    return combine(kept, dropped, np.reshape([thing.aim for thing in picked], (-1, 3)))
+
+    size = STORED_SIDE, STORED_SIDE
+    by_view = zip(*(outlines for _, outlines in kept), strict=False)  # the views that voted on all of them
+    unions = [np.any([outline.mask for outline in outlines], 0) for outlines in by_view]
+    masks = np.array([cv2.resize(mask.view(np.uint8), size) > 0 for mask in unions])
+    cameras = {view.photo.name: view.crop.resized(*size) for view in ballot.views[: len(masks)]}
+    picks = np.reshape([thing.aim for thing in picked], (-1, 3))
+    return Selection(*combine([hull for hull, _ in kept], dropped), picks, cameras, masks)

@@ -29,6 +29,7 @@ WHOLLY_FRAMED, HALF_FRAMED, BARELY_FRAMED = 0.9, 0.5, 0.2  # shares of the photo
 RADIUS_RANGE = (0.5, 1.0)  # of the sphere that is cropped to, against what the cameras frame
 RADIUS_MARGIN = 1.25
 FAIRLY_FRAMED = 0.8  # of what the better photos frame of the prop, for a key photo
+QUORUM_RANGE = (0.25, 0.5)
 SPHERE = np.array(trimesh.creation.icosphere(2).vertices)
 
 
@@ -97,6 +98,7 @@ class Ballot:
         """All that is voted on lies within `radius` of the thing's aim."""
         self.segmenter = segmenter
         self.photos = photos
+        self.quorum = QUORUM_RANGE[1]
         self.solve = solve
         self.layout = layout
         self.solve_from_object = np.linalg.inv(layout.object_from_solve)
@@ -130,7 +132,9 @@ class Ballot:
 
     def distances(self, outlines: list[Outline], points: Array, dissent: float) -> Array:
         """Points and distances are in the object frame."""
-        return vote(outlines, transform(self.solve_from_object, points), dissent) / scale_of(self.solve_from_object)
+        return vote(outlines, transform(self.solve_from_object, points), dissent, self.quorum) / scale_of(
+            self.solve_from_object
+        )
 
     def coarse_hull(self, outlines: list[Outline], thing: Thing, dissent: float) -> Hull:
         """Far out, a few views' cones cross by chance. So only pieces that hold the thing's points are kept."""
@@ -162,18 +166,25 @@ class Ballot:
     def hull(self, outlines: list[Outline], thing: Thing, dissent: float, cells: int) -> Hull:
         return self.refined(self.coarse_hull(outlines, thing, dissent), outlines, dissent, cells)
 
-    def elect(self, thing: Thing) -> Hull:
-        """It is empty if the views agree on nothing."""
+    def quorum_for(self, thing: Thing) -> float:
+        """As many views as frame nearly all of its points. That is few, for a prop too large for one picture."""
+        points = np.vstack([thing.aim, self.solve.points[thing.own]])
+        framed = np.mean([view.camera.in_frustum(*view.camera.project(points)) for view in self.views], 0)
+        return float(np.clip(np.quantile(framed, 0.02), *QUORUM_RANGE))
+
+    def elect(self, thing: Thing) -> tuple[Hull, list[Outline]]:
+        """The hull is empty if the views agree on nothing. There is an outline for each view so far."""
+        self.quorum = self.quorum_for(thing)
         for view in self.views:
             view.forget()
         outlines = [view.first_outline(self.evidence(thing, view)) for view in self.views]
         lenient = self.hull(outlines, thing, LENIENT, FINE_CELLS // 2)
         if lenient.is_empty:
-            return lenient
+            return lenient, outlines
         outlines = [view.second_outline(self.evidence(thing, view), lenient) for view in self.views]
         strict = self.hull(outlines, thing, STRICT, FINE_CELLS // 2)
         if strict.is_empty:
-            return strict
+            return strict, outlines
 
         # An overruled view is wrong, or is alone in seeing behind the prop. Its neighbour tells which.
         losses = np.array([outline.share_left_out(strict) for outline in outlines])
@@ -183,4 +194,4 @@ class Ballot:
                 evidence = self.evidence(thing, neighbour)
                 neighbour.first_outline(evidence)
                 outlines.append(neighbour.second_outline(evidence, strict))
-        return self.hull(outlines, thing, STRICT, FINE_CELLS)
+        return self.hull(outlines, thing, STRICT, FINE_CELLS), outlines

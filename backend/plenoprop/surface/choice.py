@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import ndimage
 
+from plenoprop_kernels.tables import Views
+
 from ..field.model import Field
 from ..geometry import Array, Camera, transform, unit
 from ..lattice import Lattice
@@ -13,10 +15,12 @@ from ..layout.scene_layout import SceneLayout
 from ..progress import Meter
 from ..protocol.errors import Refusal
 from ..protocol.events import Topic
-from ..segment.hull import Hull, Selection
+from ..segment.hull import Selection
 from .clipping import box_distance, clearance, heights
 from .closure import inpaint_unseen, near_convex_hull
-from .fusion import PSEUDO_COUNT, crop_cameras, fuse, render_depths, thin_part_distance, unproject, view_agreement
+from .confinement import cells_in, confine
+from .fusion import crop_cameras, fuse, render_depths, thin_part_distance, unproject, view_agreement
+from .volume import pieces
 
 REACH, CELLS = 1.4, 112  # of the search, in the object frame; and across it
 VIEWS, RAY_SPACING = 60, 0.7
@@ -27,9 +31,7 @@ MINOR, RIVAL = 0.1, 0.04  # of the prop's volume
 FLAT = 0.25
 RUNS_ON = 0.2  # of a face of a cube with the prop's volume
 AGREED = 0.25  # of the views that see a cell
-LOW_CELLS = 3  # above a support
 PICK_REACH = 3  # cells
-HULL_MARGIN = 1.0  # cells of the hull
 WAYS_OUT = "Pick what you want, set a region round it, or set keep to all for a group of objects or a patch of ground."
 NO_PROP = f"No one prop was found where the cameras look. {WAYS_OUT}"
 EMPTY_REGION = (
@@ -59,13 +61,6 @@ class Choice:
 
     def nothing_found(self) -> Refusal:
         return Refusal(NO_PROP if self.region is None else EMPTY_REGION)
-
-
-def pieces(solid: Array) -> tuple[Array, Array]:
-    labels = ndimage.label(solid, np.ones((3, 3, 3)))[0]
-    sizes = np.bincount(labels.ravel())
-    sizes[0] = 0
-    return labels, sizes
 
 
 def attention(labels: Array, lattice: Lattice, aimed: Array, reach: int = 1) -> Array:
@@ -122,6 +117,7 @@ class CoarseTsdf:
         self.agreed = self.find_agreed()
         self.distances = self.spread(self.votes.distances(), 1)
         self.parted = np.zeros(lattice.shape, bool)  # cells that belong to surroundings which no plane describes
+        self.joined = False  # to such surroundings
         self.confines = np.full(lattice.shape, -REACH, np.float32)  # a signed distance to where the prop may be
 
     def spread(self, values: Array, elsewhere: float) -> Array:
@@ -129,10 +125,10 @@ class CoarseTsdf:
         whole[self.within] = values
         return whole
 
-    def cells_shown(self, place: int) -> Array:
+    def cells_shown(self, depths: Views, place: int) -> Array:
         """For each pixel of a view, the number of the cell that it shows, or -1."""
         lattice = self.lattice
-        cells = ((unproject(self.field.device, self.depths, place)[0] - lattice.low) / lattice.cell).round().astype(int)
+        cells = ((unproject(self.field.device, depths, place)[0] - lattice.low) / lattice.cell).round().astype(int)
         inside = ((cells >= 0) & (cells < lattice.shape)).all(1)
         return np.where(inside, np.ravel_multi_index(cells.T, lattice.shape, "clip"), -1).astype(np.int32)
 
@@ -140,7 +136,7 @@ class CoarseTsdf:
         """The thin parts. On this lattice, a view touches the cells that its pixels show."""
         views = np.zeros(self.within.size + 1, np.float32)
         for place in range(len(self.views)):
-            views[self.cells_shown(place)] += 1
+            views[self.cells_shown(self.depths, place)] += 1
         agreement = view_agreement(views[:-1].reshape(self.lattice.shape), self.spread(self.votes.seen, np.inf))
         return (thin_part_distance(agreement, AGREED) < 0) & ~ndimage.maximum_filter(self.supports, 3)
 
@@ -180,43 +176,7 @@ class CoarseTsdf:
         """Whether it reaches the edge of what is searched, as it does when it is joined to its surroundings."""
         edge = ndimage.maximum_filter(self.foreign & ~self.supports, 3) & ~self.supports
         reaches = (prop & edge).sum() > RUNS_ON * prop.sum() ** (2 / 3)
-        return self.choice.region is None and not (self.choice.prop_only or self.choice.selection) and bool(reaches)
-
-    def cells_in(self, hull: Hull, cells: float) -> Array:
-        return self.spread(hull.holds(self.lattice.points(self.within), cells), 0)
-
-    def missed_parts(self, hull: Hull) -> Array:
-        """The cells outside the hull that its masks should have held.
-
-        What hangs from the prop and touches nothing else must be part of it. So must a leg too thin for a mask.
-        """
-        inside = self.cells_in(hull, HULL_MARGIN)
-        solid = self.solid()
-        beyond = solid & ~inside & (self.agreed | self.spread(self.votes.seen > PSEUDO_COUNT, 0))
-        labels, sizes = pieces(beyond)
-
-        def touching(cells: Array) -> Array:
-            return np.bincount(labels[ndimage.maximum_filter(cells, 3)], minlength=len(sizes)) > 0
-
-        near_supports = ndimage.maximum_filter(self.supports, 2 * LOW_CELLS + 1)
-        lying = np.bincount(labels[near_supports], minlength=len(sizes)) > sizes / 2  # as a shadow or a fold does
-        thick = touching(ndimage.minimum_filter(solid & ~inside, 3))
-        leg = ~lying & ~thick
-        missed = touching(inside & solid) & ~touching(self.foreign & ~self.supports) & (leg | ~touching(self.supports))
-        if self.choice.region is not None:  # the user has said where else to look
-            missed |= ~touching(inside & solid)
-        missed[0] = False
-        return missed[labels]
-
-    def confine(self, selection: Selection) -> None:
-        """To the hull, and the parts that it missed, each carried down to the floor."""
-        hull = selection.hull
-        missed = ndimage.maximum_filter(self.missed_parts(hull), 3)
-        missed |= self.supports & ndimage.maximum_filter(missed, (1, 1, CELLS // 4))
-        missed &= ~self.cells_in(selection.dropped, 0)
-        beyond_hull = hull.distance_to(self.lattice.points(np.ones_like(missed))) - HULL_MARGIN * hull.cell_size
-        self.confines = np.where(missed, -self.lattice.cell, beyond_hull.reshape(missed.shape)).astype(np.float32)
-        self.parted = (self.confines > self.lattice.cell / 2) & ~self.supports
+        return self.choice.region is None and not self.choice.prop_only and bool(reaches)
 
     def find_prop(self) -> Array:
         """The cells that hold it. With no hull, it is parted from planes alone."""
@@ -224,18 +184,21 @@ class CoarseTsdf:
         shown = self.spread(self.votes.seen > 1, 0)
         if self.choice.keep_all:
             if selection:
-                self.parted = self.cells_in(selection.dropped, 0)
+                self.parted = cells_in(self, selection.dropped, 0)
             if not (self.solid() & shown).any():
                 raise self.choice.nothing_found()
             return self.solid()
         if selection:
-            self.confine(selection)
+            labels, _ = pieces(self.solid())
+            self.joined = self.runs_on(np.isin(labels, labels[cells_in(self, selection.hull, 0)]) & (labels > 0))
+            self.confines = confine(self, selection)
+            self.parted = (self.confines > self.lattice.cell / 2) & ~self.supports
             shown &= self.solid()
             if not shown.any():
                 raise self.choice.nothing_found()
         self.close(shown if selection else None)
         prop, rivalled = self.pick()
-        if self.runs_on(prop):
+        if not selection and self.runs_on(prop):
             if is_flat(np.argwhere(prop & shown)):
                 raise self.choice.nothing_found()
             self.meter.caution(Topic.SURROUNDINGS, JOINED)

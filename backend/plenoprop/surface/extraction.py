@@ -141,7 +141,7 @@ class Extraction:
         prop = coarse_tsdf.find_prop()
         if self.layout.floor:
             touches_support = (prop & ndimage.maximum_filter(coarse_tsdf.supports, 3)).any()
-            if not touches_support:
+            if coarse_tsdf.joined or not touches_support:
                 # It lies on something above the floor, such as a duvet, so its base is not carried down.
                 self.layout = replace(self.layout, floor=None, walls=self.layout.supports)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from ..geometry import Array
 from ..lattice import Lattice
@@ -21,6 +22,14 @@ def slices(first: Array, last: Array) -> tuple[slice, ...]:
 def without_halo(values: Array, halo: int) -> Array:
     """Less `halo` cells on each of its six sides."""
     return values[halo:-halo, halo:-halo, halo:-halo]
+
+
+def pieces(solid: Array) -> tuple[Array, Array]:
+    """Each cell's connected component, and their sizes. Empty space is number 0, of no size."""
+    labels = ndimage.label(solid, np.ones((3, 3, 3)))[0]
+    sizes = np.bincount(labels.ravel())
+    sizes[0] = 0
+    return labels, sizes
 
 
 @dataclass
