@@ -79,6 +79,15 @@ def cylinder_error(vertices: Array) -> float:
     return float(best.std() / best.mean())
 
 
+def mask_overlaps(job: Path, references: Path) -> list[float]:
+    overlaps = []
+    for photo in read_capture(job).photos:
+        made = decode(photo)[..., 3] > 127
+        reference = decode(replace(photo, mask=references / f"{photo.path.name}.png"))[..., 3] > 127
+        overlaps.append((made & reference).sum() / (made | reference).sum())
+    return overlaps
+
+
 def real(bench: Bench, name: str) -> Figures:
     capture = bench.captures / name / REAL[name]
     job = bench.out / name
@@ -97,6 +106,8 @@ def real(bench: Bench, name: str) -> Figures:
     if name == "can":
         rows.append(("can: its wall from the best cylinder", "", f"{cylinder_error(mesh.vertices):.1%} of the radius"))
     if name == "head":
+        overlaps = mask_overlaps(job, capture.parent / "truth" / "masks")
+        rows.append(("head: its masks' IoU", "0.97", f"{np.mean(overlaps):.3f} mean, {min(overlaps):.3f} least"))
         rows.append(("head: median pose error", "1°", f"{bench.score(name, capture.parent)['median_degrees']:.2f}°"))
     return {"rows": rows}
 

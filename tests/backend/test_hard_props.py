@@ -54,7 +54,7 @@ def scan(tmp_path, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("name", ["thin", "leafy", "group", "plain"])
+@pytest.mark.parametrize("name", ["thin", "leafy", "group", "plain", "flipped"])
 def test_nothing_of_it_is_lost_or_hollowed(scan, name):
     _, _, precision, recall = scan(name)
     assert precision > 0.98

@@ -67,11 +67,12 @@ SCHEDULES = {
     "outlined": Schedule(
         longest=1024,
         phases=(
-            *COARSE_PHASES,
-            Phase(240, 1300, 4096, 0.4, 0.04, final_rate_ratio=0.1, rays_per_tile=8, min_sh_decay=1),
+            *COARSE_PHASES[:2],
+            replace(COARSE_PHASES[2], steps=420),
+            Phase(240, 1000, 4096, 0.4, 0.04, final_rate_ratio=0.1, rays_per_tile=8, min_sh_decay=1),
         ),
         min_step_share=0.65,
-        surroundings=0.07,
+        surroundings=0.05,
     ),
     "standard": Schedule(
         longest=1600,

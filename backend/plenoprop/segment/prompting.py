@@ -26,6 +26,7 @@ LEAST_OVERLAP = 0.5  # of a mask that reaches beyond the silhouette
 MOST_FOREIGN = 0.15  # of the sparse points in a mask
 MOST_RIM = 0.03  # of the crop's border that a mask may cover
 LEAST_SCORE = 0.55
+SURE_SCORE = 0.7  # of a mask that is taken only because it fills the silhouette
 LEAST_INSIDE = 0.7  # of what a further mask adds, that must be in the hull's silhouette
 LEAST_GAIN = 0.01  # of that silhouette
 FURTHER_CLICKS = 2  # on what the masks so far leave of it
@@ -160,14 +161,13 @@ class View:
             return []
         near = ndimage.maximum_filter(expected, 3)
         self.ask([Prompt(deepest(expected, count), box=box_of(expected)) for count in (1, 4)])
-        overlap = iou(self.logits > 0, expected) * ((self.logits > 0) & expected).sum((1, 2))  # too much is safer
-        chosen = [int((overlap * self.scores**3).argmax())]
+        chosen = [int((iou(self.logits > 0, expected) * self.scores**2).argmax())]
         asked_again = False
         while True:
             union = (self.logits[chosen] > 0).any(0)
             added = (self.logits > 0) & ~union
             gains = (added & expected).sum((1, 2))
-            gains *= ((added & near).sum((1, 2)) > LEAST_INSIDE * added.sum((1, 2))) & (self.scores > LEAST_SCORE)
+            gains *= ((added & near).sum((1, 2)) > LEAST_INSIDE * added.sum((1, 2))) & (self.scores > SURE_SCORE)
             gains *= rim_share(added) < MOST_RIM
             missing = ndimage.binary_opening(expected & ~union, iterations=2)
             if gains.max() > LEAST_GAIN * expected.sum():
