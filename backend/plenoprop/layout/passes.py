@@ -1,22 +1,21 @@
 """Notices a prop that was turned over or nudged between passes, from which photos share which sparse points.
 
 Two photos from one side share points on the prop as they do on the room. If one of the two kinds is shared and the
-other is not, the prop has moved against the room between them.
+other is not, the prop has moved against the room between them. The photos of a pass follow one another.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from ..capture.model import Solve
 from ..geometry import Array, transform
 from .scene_layout import SceneLayout, on_prop
 
 NEAR_COSINE = np.cos(np.radians(25))  # between the axes of two photos that should share much
-LINKED = 0.08  # of the points that the poorer of two photos shows
-FEWEST_POINTS = 20  # of a kind, for a photo to be evidence
+BROKEN = 0.15  # of what near photos of one pass share: two passes share less
+FEWEST_MISSING = 60  # shared points, for their absence to be evidence
 FEWEST_PHOTOS = 5  # in a pass
 
 
@@ -35,31 +34,43 @@ def shared_points(solve: Solve, chosen: Array) -> Array:
     return (shown @ shown.T).toarray()
 
 
-def links_of(shared: Array) -> Array:
-    poorer = np.minimum.outer(shared.diagonal(), shared.diagonal())
-    return (shared > LINKED * poorer) & (poorer >= FEWEST_POINTS)
+def expected_shares(moved: Array, fixed: Array) -> Array:
+    """How many points of one kind each two photos would share, if they shared them as they do the other kind."""
+
+    def poorer(shared: Array) -> Array:
+        return np.minimum.outer(shared.diagonal(), shared.diagonal())
+
+    return poorer(moved) * fixed / poorer(fixed).clip(1)
 
 
-def split(shared: Array, expected: Array) -> Array | None:
-    """Each photo's pass, if the photos fall into groups that are not linked where links are `expected`."""
-    groups = connected_components(links_of(shared))[1]
-    in_pass = np.bincount(groups)[groups] >= FEWEST_PHOTOS
-    broken = expected & np.outer(in_pass, in_pass) & (groups != groups[:, None])
-    if broken.any(1).sum() < 2 * FEWEST_PHOTOS:
-        return None
-    closest = np.where(in_pass, shared, -1).argmax(1)  # a straggler joins the photo that it shares most with
-    return np.unique(np.where(in_pass, groups, groups[closest]), return_inverse=True)[1]
+def change_points(shared: Array, expected: Array) -> list[int]:
+    """The photos with which later passes begin, by binary segmentation. Each matrix has a pair once."""
+    cuts = range(FEWEST_PHOTOS, len(shared) - FEWEST_PHOTOS + 1)
+    if not cuts:
+        return []
+    found, due = (np.array([matrix[:cut, cut:].sum() for cut in cuts]) for matrix in (shared, expected))
+    due *= (shared.sum() - found) / (expected.sum() - due).clip(1)  # at the rate of the pairs on one side
+    best = int((BROKEN * due - found).argmax())
+    if found[best] >= BROKEN * due[best] or due[best] < FEWEST_MISSING:
+        return []
+    cut = cuts[best]
+    earlier = change_points(shared[:cut, :cut], expected[:cut, :cut])
+    later = change_points(shared[cut:, cut:], expected[cut:, cut:])
+    return [*earlier, cut, *(cut + number for number in later)]
 
 
 def find_passes(solve: Solve, layout: SceneLayout) -> Passes | None:
     """None if the prop stayed where it was."""
     prop = on_prop(layout, transform(layout.object_from_solve, solve.points))
-    on_each = shared_points(solve, prop), shared_points(solve, ~prop)
+    prop_shared = shared_points(solve, prop)
+    room_shared = shared_points(solve, ~prop)
     axes = np.array([camera.pose[:3, 2] for camera in solve.cameras.values()])
-    near = axes @ axes.T > NEAR_COSINE
-    for posed_on_room, (moved, fixed) in ((True, on_each), (False, on_each[::-1])):
-        groups = split(moved, near & links_of(fixed))
-        if groups is not None:
-            in_order = list(dict.fromkeys(groups))
-            return Passes(dict(zip(solve.cameras, map(in_order.index, groups), strict=True)), posed_on_room, prop)
+    near = np.triu(axes @ axes.T > NEAR_COSINE, 1)
+    cases = [(True, prop_shared, room_shared)]
+    if prop_shared.trace() > room_shared.trace():  # only then would the solver follow the prop
+        cases.append((False, room_shared, prop_shared))
+    for posed_on_room, moved, fixed in cases:
+        if starts := change_points(near * moved, near * expected_shares(moved, fixed)):
+            numbers = np.searchsorted(starts, np.arange(len(axes)), "right").tolist()
+            return Passes(dict(zip(solve.cameras, numbers, strict=True)), posed_on_room, prop)
     return None

@@ -1,6 +1,7 @@
 """Poses the photos on the prop, however its surroundings behaved: fixed to it, still behind it, or left as it moved."""
 
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,11 +13,12 @@ from ..capture.photos import Photo
 from ..geometry import Array
 from ..layout.passes import Passes, find_passes
 from ..layout.scene_layout import cameras_up, estimate_layout
-from ..poses.posing import Unposed, pose_capture
+from ..poses.posing import ENOUGH_POSED, Unposed, pose_capture
 from ..poses.surroundings import RoomTest, Sightings, StillBackground, across_passes, behind_turntable, rough_mask
 from ..progress import Meter
 from ..protocol.errors import Refusal
 
+TIGHT_MARGIN, WIDE_MARGIN = 8, 28  # pixels of a rough mask
 FIXED, STILL, MOVED = "fixed", "still", "moved"  # the surroundings
 
 
@@ -30,15 +32,29 @@ class Posing:
 def pose_within(
     photos: list[Photo], sightings: dict[str, Sightings], is_room: RoomTest, device: str, meter: Meter
 ) -> Solve:
-    """Features are sought round what is known of the prop, and matches on the room are dropped."""
-    with tempfile.TemporaryDirectory() as folder:
-        masked = []
-        for number, photo in enumerate(photos):
-            if photo.name in sightings and not (photo.alpha or photo.mask):
-                photo = replace(photo, mask=Path(folder, f"{number}.png"))
-                Image.fromarray(rough_mask(sightings[photo.name], photo.size)).save(Path(folder, f"{number}.png"))
-            masked.append(photo)
-        return pose_capture(masked, device, meter, is_room)
+    """Features are sought round what is known of the prop, and matches on the room are dropped.
+
+    If photos drop out, they are sought further afield.
+    """
+
+    def attempt(margin: int) -> Solve:
+        with tempfile.TemporaryDirectory() as folder:
+            masked = list(photos)
+            for number, photo in enumerate(photos):
+                if photo.name in sightings and not photo.has_mask:
+                    path = Path(folder, f"{number}.png")
+                    Image.fromarray(rough_mask(sightings[photo.name], photo.size, margin)).save(path)
+                    masked[number] = replace(photo, mask=path)
+            return pose_capture(masked, device, meter, is_room)
+
+    try:
+        tight = attempt(TIGHT_MARGIN)
+    except Unposed:
+        return attempt(WIDE_MARGIN)
+    with suppress(Unposed):
+        if len(tight.cameras) < ENOUGH_POSED * len(photos):
+            return max(tight, attempt(WIDE_MARGIN), key=lambda solve: len(solve.cameras))
+    return tight
 
 
 def sightings_in(solve: Solve, passes: Passes) -> dict[str, Sightings]:

@@ -115,8 +115,8 @@ def across_passes(cameras: dict[str, Camera], passes: dict[str, int]) -> RoomTes
     return is_room
 
 
-def rough_mask(sightings: Sightings, size: tuple[int, int]) -> Array:
-    """Where the prop's keypoints are denser than the room's: good enough to look for features in."""
+def rough_mask(sightings: Sightings, size: tuple[int, int], margin: int) -> Array:
+    """Where the prop's keypoints are denser than the room's, and `margin` pixels more: a place to seek features."""
     width, height = fit_within(size, ROUGH_MASK_PIXELS)
 
     def density(keypoints: Array) -> Array:
@@ -127,5 +127,5 @@ def rough_mask(sightings: Sightings, size: tuple[int, int]) -> Array:
     if len(sightings.prop) < FEWEST_STILL_MATCHES:
         return room < 1
     core = density(sightings.prop) > room + 1  # one stray match is not enough
-    reach = np.ones((2 * DENSITY_SIGMA + 1,) * 2, np.uint8)
-    return core | ((cv2.dilate(core.view(np.uint8), reach, iterations=2) > 0) & (room < 1))
+    reach = np.ones((2 * margin + 1,) * 2, np.uint8)
+    return core | ((cv2.dilate(core.view(np.uint8), reach) > 0) & (room < 1))
