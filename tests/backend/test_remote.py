@@ -85,8 +85,6 @@ def test_a_remote_job_keeps_painted_maps_and_a_finished_prop(server, tiny_set, t
 
 def test_a_retouched_mask_reaches_the_server(model, server, tmp_path):
     synthetic.turntable(tmp_path / "photos", plain=False)
-    for photo in tmp_path.glob("photos/1_*"):
-        photo.unlink()
     out = tmp_path / "out"
     run_remotely(server, tmp_path / "photos", out, "train", **TINY)
     mask = read_capture(out).photos[0].mask

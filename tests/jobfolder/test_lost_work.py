@@ -150,8 +150,7 @@ def test_a_retouched_mask_stays_with_its_photo_and_a_deleted_one_is_made_again(t
     assert (first.read_bytes(), second.read_bytes()) == (retouched, made)
     plenoprop.solve_poses(capture, out)
     assert read_capture(out).photos[0].mask.read_bytes() == retouched
-    for photo in capture.glob("1_*"):
-        photo.unlink()
+    (capture / "1_17.jpg").unlink()
     plenoprop.train_field(capture, out, Settings(**TINY))
     assert read_capture(out).photos[0].mask.read_bytes() == retouched
 

@@ -28,8 +28,8 @@ from .sparse_stages import Posed
 
 FEWEST_TRAINING_PHOTOS = 4
 MOST_MISFIT = 0.12  # between opacity and masks, after the warm-up
-CLEARLY_BETTER = 2.0  # dB
-MASKS_DROPPED = "No one shape fits the photos with their masks, and one does without them. The masks were left out."
+CLEARLY_WORSE = 2.0  # dB: a background takes some fitting too
+MASKS_DROPPED = "No one shape fits the masks, so they were left out. Check that each is its photo's."
 SCORED_VIEWS = 4
 SCORED_PIXELS = 1024
 
@@ -104,7 +104,7 @@ def train(
         if misfit > MOST_MISFIT:
             meter.note(f"The field fits the masked photos poorly, at {decibels:.0f} dB. Trying without the masks.")
             rival = make_trainer(posed.without_masks())
-            masks_dropped = rival.warm_up(meter)[0] > decibels + CLEARLY_BETTER
+            masks_dropped = rival.warm_up(meter)[0] > decibels - CLEARLY_WORSE
             trainer = rival if masks_dropped else trainer
             del rival
     marks = {"masks_dropped": True} if masks_dropped else {}

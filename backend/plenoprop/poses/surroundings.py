@@ -128,4 +128,5 @@ def rough_mask(sightings: Sightings, size: tuple[int, int], margin: int) -> Arra
         return room < 1
     core = density(sightings.prop) > room + 1  # one stray match is not enough
     reach = np.ones((2 * margin + 1,) * 2, np.uint8)
-    return core | ((cv2.dilate(core.view(np.uint8), reach) > 0) & (room < 1))
+    rim = np.ones((2 * DENSITY_SIGMA + 1,) * 2, np.uint8)  # the room's density spreads this far over the prop
+    return (cv2.dilate(core.view(np.uint8), rim) > 0) | ((cv2.dilate(core.view(np.uint8), reach) > 0) & (room < 1))
