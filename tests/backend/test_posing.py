@@ -22,6 +22,7 @@ from plenoprop.capture.model import Solve
 from plenoprop.capture.photos import inspect
 from plenoprop.capture.read import read_capture
 from plenoprop.geometry import Camera, Lens, fit_similarity, look_at, transform
+from plenoprop.layout.passes import change_points, untried_pairs
 from plenoprop.poses import features
 from plenoprop.poses.checks import fault_of
 from plenoprop.poses.covariance import without_uncertain_cameras
@@ -53,15 +54,35 @@ def test_a_turntable_is_solved_on_what_turns(tmp_path, plain):
             plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out", Settings(masks="none"))
 
 
-@pytest.mark.parametrize("turns", [[0, 0.5], [0, 0.25, 0.7]], ids=["once", "twice"])
-def test_a_prop_that_is_nudged_between_rings_is_posed_on_itself(tmp_path, turns):
+def shoot_nudged(folder, turns, cameras):
     true = {}
-    for turn, camera in itertools.product(turns, synthetic.ring(20)):
-        name = f"{len(true):02}.jpg"
+    for turn, camera in itertools.product(turns, cameras):
+        name = f"{len(true):03}.jpg"
         true[name] = synthetic.in_prop_frame(camera, turn)
-        synthetic.save(tmp_path / "photos" / name, synthetic.trace(camera, turn)[0])
-    assert plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out")["stages"]["poses"]["surroundings"] == "moved"
-    assert worst_degrees(tmp_path / "out", true) < 1.5
+        synthetic.save(folder / name, synthetic.trace(camera, turn)[0])
+    return true
+
+
+def test_any_number_of_passes_is_told_from_what_their_photos_share():
+    expected = np.triu(np.full((40, 40), 20.0), 1)
+    passes = np.repeat([0, 1, 2], [12, 20, 8])
+    assert change_points(expected * np.where(passes == passes[:, None], 0.8, 0.03), expected) == [12, 32]
+    assert change_points(expected * np.where(passes == passes[:, None], 0.8, 0.3), expected) == []
+
+
+def test_two_runs_round_a_prop_that_share_no_point_are_to_be_matched():
+    cameras = {f"{number:02}": camera for number, camera in enumerate(2 * synthetic.ring(36))}
+    tracks = {name: (20 * int(name) + np.arange(100)) % 720 for name in cameras}
+    points = np.zeros((1440, 3))
+    assert untried_pairs(Solve(cameras, points, track_ids=tracks)) == []
+    apart = {name: ids + 720 * (int(name) >= 36) for name, ids in tracks.items()}
+    assert ("07", "43") in untried_pairs(Solve(cameras, points, track_ids=apart))
+
+
+def test_passes_that_share_too_little_of_the_prop_are_refused(tmp_path):
+    shoot_nudged(tmp_path / "photos", [0, 0.5], synthetic.ring(20))
+    with pytest.raises(Refusal, match="moved between 2 passes"):
+        plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out")
 
 
 def test_a_prop_that_is_flipped_between_two_masked_passes_becomes_one_model(tmp_path):

@@ -16,6 +16,7 @@ from .scene_layout import SceneLayout, on_prop
 NEAR_COSINE = np.cos(np.radians(25))  # between the axes of two photos that should share much
 BROKEN = 0.15  # of what near photos of one pass share: two passes share less
 FEWEST_MISSING = 60  # shared points, for their absence to be evidence
+PARTNERS = 4  # of a photo, in other passes
 FEWEST_PHOTOS = 5  # in a pass
 
 
@@ -34,13 +35,19 @@ def shared_points(solve: Solve, chosen: Array) -> Array:
     return (shown @ shown.T).toarray()
 
 
+def poorer(shared: Array) -> Array:
+    """For each two photos, the points of the one that shows fewer."""
+    return np.minimum.outer(shared.diagonal(), shared.diagonal())
+
+
 def expected_shares(moved: Array, fixed: Array) -> Array:
     """How many points of one kind each two photos would share, if they shared them as they do the other kind."""
-
-    def poorer(shared: Array) -> Array:
-        return np.minimum.outer(shared.diagonal(), shared.diagonal())
-
     return poorer(moved) * fixed / poorer(fixed).clip(1)
+
+
+def axis_cosines(solve: Solve) -> Array:
+    axes = np.array([camera.pose[:3, 2] for camera in solve.cameras.values()])
+    return axes @ axes.T
 
 
 def change_points(shared: Array, expected: Array) -> list[int]:
@@ -59,18 +66,36 @@ def change_points(shared: Array, expected: Array) -> list[int]:
     return [*earlier, cut, *(cut + number for number in later)]
 
 
+def untried_pairs(solve: Solve) -> list[tuple[str, str]]:
+    """Photos from one side, in runs that share next to nothing. Matching them shows whether the prop has moved.
+
+    Each photo's likeliest partners are in its own pass, so little else is matched unless it is asked for.
+    """
+    shared = shared_points(solve, np.ones(len(solve.points), bool))
+    cosines = axis_cosines(solve)
+    near = np.triu(cosines > NEAR_COSINE, 1)
+    runs = np.searchsorted(change_points(near * shared, near * poorer(shared)), np.arange(len(near)), "right")
+    across = np.where(runs != runs[:, None], cosines, 0)
+    names = list(solve.cameras)
+    return [
+        (names[a], names[b])
+        for a, row in enumerate(across)
+        for b in np.argsort(-row)[:PARTNERS]
+        if row[b] > NEAR_COSINE
+    ]
+
+
 def find_passes(solve: Solve, layout: SceneLayout) -> Passes | None:
     """None if the prop stayed where it was."""
     prop = on_prop(layout, transform(layout.object_from_solve, solve.points))
     prop_shared = shared_points(solve, prop)
     room_shared = shared_points(solve, ~prop)
-    axes = np.array([camera.pose[:3, 2] for camera in solve.cameras.values()])
-    near = np.triu(axes @ axes.T > NEAR_COSINE, 1)
+    near = np.triu(axis_cosines(solve) > NEAR_COSINE, 1)
     cases = [(True, prop_shared, room_shared)]
     if prop_shared.trace() > room_shared.trace():  # only then would the solver follow the prop
         cases.append((False, room_shared, prop_shared))
     for posed_on_room, moved, fixed in cases:
         if starts := change_points(near * moved, near * expected_shares(moved, fixed)):
-            numbers = np.searchsorted(starts, np.arange(len(axes)), "right").tolist()
+            numbers = np.searchsorted(starts, np.arange(len(near)), "right").tolist()
             return Passes(dict(zip(solve.cameras, numbers, strict=True)), posed_on_room, prop)
     return None

@@ -3,22 +3,35 @@
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from scipy.spatial.transform import Rotation
 
 from ..capture.model import Solve
 from ..capture.photos import Photo
 from ..geometry import Array
-from ..layout.passes import Passes, find_passes
+from ..layout.passes import Passes, find_passes, untried_pairs
 from ..layout.scene_layout import cameras_up, estimate_layout
 from ..poses.posing import ENOUGH_POSED, Unposed, pose_capture
 from ..poses.surroundings import RoomTest, Sightings, StillBackground, across_passes, behind_turntable, rough_mask
 from ..progress import Meter
 from ..protocol.errors import Refusal
+from ..protocol.events import Topic
 
 TIGHT_MARGIN, WIDE_MARGIN = 8, 28  # pixels of a rough mask
+MOST_TURN = np.radians(3)
+LEAST_JOINED = 0.8  # of the photos that were posed on the room
+NOT_JOINED = (
+    "The prop was moved between {} passes, which could not be joined. "
+    "Fill the picture with it, take smaller steps, and give each pass a low ring, so that they show the same sides."
+)
+RUNS_DISAGREE = (
+    "Runs of photos from the same side of the prop do not fit each other. If it was moved between them, they could not "
+    "be joined, and the result is wrong. Use one run alone, or give masks of the prop."
+)
 FIXED, STILL, MOVED = "fixed", "still", "moved"  # the surroundings
 
 
@@ -69,18 +82,37 @@ def sightings_in(solve: Solve, passes: Passes) -> dict[str, Sightings]:
     return sightings
 
 
+def true_to_passes(joined: Solve, on_room: Solve, passes: Passes) -> Solve:
+    """Within a pass, the poses on the room were right. A photo that has turned against its pass is left out."""
+    astray = set()
+    for number in set(passes.numbers.values()):
+        names = [name for name in joined.cameras if passes.numbers.get(name) == number]
+        if names:
+            turns = [joined.cameras[name].pose[:3, :3] @ on_room.cameras[name].pose[:3, :3].T for name in names]
+            apart = np.array([Rotation.from_matrix(np.array(turns) @ turn.T).magnitude() for turn in turns])
+            from_medoid = apart[apart.sum(1).argmin()]
+            astray |= set(compress(names, from_medoid > MOST_TURN))
+    kept = [name for name in joined.cameras if name not in astray]
+    return replace(
+        joined,
+        cameras={name: joined.cameras[name] for name in kept},
+        track_ids={name: joined.track_ids[name] for name in kept},
+        keypoints={name: joined.keypoints[name] for name in kept},
+    )
+
+
 def join_passes(photos: list[Photo], solve: Solve, passes: Passes, device: str, meter: Meter) -> Posing:
     count = max(passes.numbers.values()) + 1
     meter.note(f"The prop was moved against its surroundings. Joining its {count} passes.")
     if passes.posed_on_room:
         is_room = across_passes(solve.cameras, passes.numbers)
         try:
-            solve = pose_within(photos, sightings_in(solve, passes), is_room, device, meter)
+            joined = pose_within(photos, sightings_in(solve, passes), is_room, device, meter)
         except Unposed as failure:
-            raise Refusal(
-                f"The prop was moved between {count} passes, which could not be joined. "
-                "Give each pass a low ring of photos, so that they show the same sides."
-            ) from failure
+            raise Refusal(NOT_JOINED.format(count)) from failure
+        solve = true_to_passes(joined, solve, passes)
+        if len(solve.cameras) < LEAST_JOINED * len(passes.numbers):
+            raise Refusal(NOT_JOINED.format(count))
     first = min(passes.numbers[name] for name in solve.cameras if name in passes.numbers)
     upright = [camera for name, camera in solve.cameras.items() if passes.numbers.get(name) == first]
     return Posing(solve, MOVED, cameras_up(upright))
@@ -93,6 +125,8 @@ def pose_on_prop(photos: list[Photo], may_mask: bool, device: str, meter: Meter)
     try:
         try:
             solve = pose_capture(photos, device, meter)
+            if may_mask and (untried := untried_pairs(solve)):
+                solve = pose_capture(photos, device, meter, also=untried)
         except StillBackground as still:
             if not may_mask:
                 raise
@@ -108,4 +142,6 @@ def pose_on_prop(photos: list[Photo], may_mask: bool, device: str, meter: Meter)
             return join_passes(photos, solve, passes, device, meter)
     if failure:
         raise Refusal(str(failure))
+    if surroundings == FIXED and may_mask and untried_pairs(solve):
+        meter.caution(Topic.PHOTOS_DISAGREE, RUNS_DISAGREE)
     return Posing(solve, surroundings)

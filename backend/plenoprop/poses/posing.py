@@ -1,6 +1,6 @@
 """The poses stage: it starts fast, and tries harder while photos drop out or the answer cannot be right."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -90,7 +90,7 @@ def sequential_pairs(count: int) -> list[Pair]:
 
 
 def attempts(
-    photos: list[Photo], options: FeatureOptions, device: str, is_room: RoomTest | None, meter: Meter
+    photos: list[Photo], options: FeatureOptions, device: str, is_room: RoomTest | None, wanted: set[Pair], meter: Meter
 ) -> Iterator[Attempt]:
     """With each photo's likeliest partners; then, if some drop out, with more partners for those.
 
@@ -131,6 +131,7 @@ def attempts(
         return Attempt(solve, fault, folded=bool(sequence_breaks(solve, photos, consistent)))
 
     pairs = matcher.choose_pairs(options.partners, meter.part(0.4, 0.45, "choosing pairs"))
+    pairs = [*pairs, *sorted(wanted.difference(pairs))]
     problem.matches = match(pairs, meter.part(0.45, 0.6, "matching"))
     if not is_room:
         check_background(names, keypoints, problem.matches)
@@ -158,8 +159,19 @@ def attempts(
         yield attempt(problem.matches, meter.part(0.92, 1, ""))
 
 
-def pose_capture(photos: list[Photo], device: str, meter: Meter, is_room: RoomTest | None = None) -> Solve:
-    """`device` is where to match: numpy, or one of PyTorch's. Matches that pass `is_room` are dropped."""
+def pose_capture(
+    photos: list[Photo],
+    device: str,
+    meter: Meter,
+    is_room: RoomTest | None = None,
+    also: Sequence[tuple[str, str]] = (),
+) -> Solve:
+    """`device` is where to match: numpy, or one of PyTorch's. Matches that pass `is_room` are dropped.
+
+    `also` names pairs of photos to match in any case.
+    """
+    numbers = {photo.name: number for number, photo in enumerate(photos)}
+    wanted = {(min(numbers[a], numbers[b]), max(numbers[a], numbers[b])) for a, b in also}
     best = Attempt(Solve({}), fault_of(Solve({}), photos, {}))
     with threadpool_limits(1, "blas"):  # the threads are ours
         for options in FEATURE_PASSES:
@@ -167,7 +179,7 @@ def pose_capture(photos: list[Photo], device: str, meter: Meter, is_room: RoomTe
                 posed = f"{len(best.solve.cameras)} of {len(photos)} photos were posed"
                 doubt = ", doubtfully" if best.fault else ""
                 meter.note(f"{posed}{doubt}. Looking for finer features.")
-            candidates = [best, *attempts(photos, options, device, is_room, meter)]
+            candidates = [best, *attempts(photos, options, device, is_room, wanted, meter)]
             best = max(reversed(candidates), key=lambda attempt: attempt.score)  # the latest of equals
             if not best.fault and len(best.solve.cameras) >= ENOUGH_POSED * len(photos):
                 break

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ..geometry import Array, Camera, fit_within
+from ..geometry import Array, Camera, fit_within, unit
 from ..protocol.errors import Refusal
 from .problem import Pair
 
@@ -21,7 +21,7 @@ LEAST_SPREAD = 0.15
 FEWEST_STILL_MATCHES = 12  # in a pair
 FEWEST_STILL_PARTNERS = 5  # of a photo
 STILL_PHOTOS_SHARE = 1 / 3  # of a capture
-EPIPOLAR_TOLERANCE = 0.003
+EPIPOLAR_TOLERANCE = 0.005
 
 ROUGH_MASK_PIXELS = 128
 DENSITY_SIGMA = 4  # pixels of a rough mask
@@ -108,9 +108,12 @@ def across_passes(cameras: dict[str, Camera], passes: dict[str, int]) -> RoomTes
             return np.zeros(len(first), bool)
         a = cameras[first_name]
         b = cameras[second_name]
-        normals = np.cross(b.position - a.position, pinhole_rays(a, first))  # of the epipolar planes
-        residuals = np.abs(np.einsum("nd,nd->n", normals, pinhole_rays(b, second)))
-        return residuals * b.lens.fx <= EPIPOLAR_TOLERANCE * b.lens.width * np.linalg.norm(normals, axis=1)
+        rays_a = unit(pinhole_rays(a, first))
+        rays_b = unit(pinhole_rays(b, second))
+        tolerance = EPIPOLAR_TOLERANCE * b.lens.width / b.lens.fx
+        normals = unit(np.cross(b.position - a.position, rays_a))  # of the epipolar planes
+        on_plane = np.abs(np.einsum("nd,nd->n", normals, rays_b)) < tolerance
+        return on_plane | (np.linalg.norm(rays_a - rays_b, axis=1) < 3 * tolerance)  # from one spot there is no plane
 
     return is_room
 
@@ -128,5 +131,4 @@ def rough_mask(sightings: Sightings, size: tuple[int, int], margin: int) -> Arra
         return room < 1
     core = density(sightings.prop) > room + 1  # one stray match is not enough
     reach = np.ones((2 * margin + 1,) * 2, np.uint8)
-    rim = np.ones((2 * DENSITY_SIGMA + 1,) * 2, np.uint8)  # the room's density spreads this far over the prop
-    return (cv2.dilate(core.view(np.uint8), rim) > 0) | ((cv2.dilate(core.view(np.uint8), reach) > 0) & (room < 1))
+    return core | ((cv2.dilate(core.view(np.uint8), reach) > 0) & (room < 1))
