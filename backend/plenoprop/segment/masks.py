@@ -17,7 +17,7 @@ from ..jobfolder import derived
 from ..progress import Meter
 from .hull import Hull
 from .mask_files import mask_name
-from .prompting import View, iou
+from .prompting import SURE_SCORE, View, iou
 
 if TYPE_CHECKING:
     from .model import Segmenter
@@ -43,6 +43,7 @@ def mask_of(view: View, hull: Hull) -> Array:
     logits = view.enlarged(chosen)
     # Some of the model's answers fill a handle's opening, and some do not.
     alike = iou(view.logits > 0, view.logits[chosen].max(0, initial=0) > 0) > ALIKE
+    alike &= view.scores > SURE_SCORE
     unanimous = np.all([view.enlarged([number]) > 0 for number in np.flatnonzero(alike).tolist()], 0)
     crop = view.crop.lens
     lens = view.camera.lens.resized(*fit_within(view.photo.size, MASK_PIXELS))
