@@ -80,6 +80,15 @@ def is_flat(cells: Array) -> bool:
     return bool(spreads[-1] < FLAT * spreads[0])
 
 
+def is_flush(patch: Array, surroundings: Array) -> bool:
+    """Whether the cells round a flat patch lie in its plane, so that it stands out from them in colour alone."""
+    centre = patch.mean(0)
+    normal = np.linalg.svd(patch - centre, full_matrices=False).Vh[-1]
+    low, high = np.quantile((patch - centre) @ normal, [0.05, 0.95])
+    heights = (surroundings - centre) @ normal
+    return is_flat(patch) and bool(((heights >= low) & (heights <= high)).sum() > len(heights) / 2)
+
+
 def search_space(choice: Choice) -> tuple[Lattice, Array]:
     """A lattice, and which of its cells may hold the prop."""
     if choice.region is None:
@@ -193,8 +202,11 @@ class CoarseTsdf:
             self.joined = self.runs_on(np.isin(labels, labels[cells_in(self, selection.hull, 0)]) & (labels > 0))
             self.confines = confine(self, selection)
             self.parted = (self.confines > self.lattice.cell / 2) & ~self.supports
+            beside = shown & (labels > 0) & self.parted
             shown &= self.solid()
             if not shown.any():
+                raise self.choice.nothing_found()
+            if self.joined and not len(self.choice.picks) and is_flush(np.argwhere(shown), np.argwhere(beside)):
                 raise self.choice.nothing_found()
         self.close(shown if selection else None)
         prop, rivalled = self.pick()
