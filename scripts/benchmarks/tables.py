@@ -19,7 +19,7 @@ FIELDS = {
     "card-lego-high": ("H100: lego, high, in 30 s", "35.7 dB"),
     "card-bonsai-fast": ("H100: bonsai in 5.4 s", "25.8 dB"),
     "card-bonsai-high": ("H100: bonsai, high, in 60 s", "28.5 dB"),
-    "card-6-gb": ("any card: bonsai, standard, `--memory 6`", "runs"),
+    "card-6-gb": ("H100: bonsai, standard, `--memory 6`", "runs"),
 }
 PROPS = {
     "urn-draft": "urn, draft",
