@@ -173,7 +173,8 @@ class CoarseTsdf:
         picked = attention(labels, self.lattice, self.choice.picks, PICK_REACH) > 0
         in_view = np.bincount(labels.ravel(), self.framed.ravel()) > WHOLLY_FRAMED * sizes
         sizeable = in_view & (sizes > RIVAL * sizes[chosen].sum())
-        if (chosen & sizeable).sum() > 1:  # a group, and the cameras need not look at each of its members
+        # The cameras need not look at each member of a group, nor at each part of what was outlined.
+        if self.choice.selection or (chosen & sizeable).sum() > 1:
             chosen |= sizeable
         chosen |= picked
         # Leaves and blossoms come apart from their twigs at this size.

@@ -71,6 +71,13 @@ def missed_parts(tsdf: "CoarseTsdf", inside: Array) -> Array:
     return missed[labels]
 
 
+def surroundings(tsdf: "CoarseTsdf", in_hull: Array) -> Array:
+    """What is solid outside the hull, and does not merely hang from the prop."""
+    labels, _ = pieces(tsdf.solid() & ~in_hull)
+    grounded = labels[ndimage.maximum_filter(tsdf.foreign | tsdf.supports, 3)]
+    return np.isin(labels, grounded[grounded > 0])
+
+
 def confine(tsdf: "CoarseTsdf", selection: Selection) -> Array:
     """As a signed distance on the coarse lattice."""
     lattice = tsdf.lattice
@@ -82,6 +89,7 @@ def confine(tsdf: "CoarseTsdf", selection: Selection) -> Array:
     ayes, noes = count_votes(tsdf, selection)
     upheld = (ayes > np.maximum(noes, 1)) & ~tsdf.supports
     refuted = (noes >= np.maximum(ayes, 1)) & ~tsdf.supports & (distances < 2 * lattice.cell)
+    refuted &= ndimage.maximum_filter(surroundings(tsdf, in_hull), 5)  # mist under an overhang parts nothing
     nearest = ndimage.distance_transform_edt(~(upheld | refuted), return_distances=False, return_indices=True)
     nearer_refuted = refuted[tuple(nearest)] & ~ndimage.maximum_filter(upheld, 3) & ~tsdf.supports
     distances[nearer_refuted] = np.maximum(distances[nearer_refuted], lattice.cell)
