@@ -37,6 +37,7 @@ CLASSES = (
     cutouts.MakeCutouts,
     panels.MainPanel,
     panels.ScanPanel,
+    panels.PhotosPanel,
     panels.PlacePanel,
     panels.AssetPanel,
     panels.JobPanel,

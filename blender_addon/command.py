@@ -15,7 +15,7 @@ from plenoprop.jobfolder.folder import open_result
 from plenoprop.jobfolder.result import Result
 from plenoprop.protocol.errors import Refusal, error_message
 from plenoprop.protocol.events import Done, Ending, Failed, Refused, Transcript
-from plenoprop.protocol.notation import attach_negative_values
+from plenoprop.protocol.notation import attach_negative_values, typed_path
 from plenoprop.protocol.settings import Settings
 
 from .exporting import ENGINES, export_scan
@@ -35,12 +35,18 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="blender -b --command plenoprop", description="Photos in, textured props out."
     )
-    parser.add_argument("inputs", metavar="CAPTURE_OR_OUT", type=Path, nargs="+", help="captures, or finished jobs")
     parser.add_argument(
-        "-o", "--out", type=Path, help="the job folder; for several captures, the folder to hold theirs"
+        "inputs", metavar="CAPTURE_OR_OUT", type=typed_path, nargs="+", help="captures, or finished jobs"
     )
-    parser.add_argument("--save", metavar="FILE.blend", type=Path, help="save each; of several, as FILE_NAME.blend")
-    parser.add_argument("--export", metavar="FILE.glb", type=Path, help="export each prop likewise, as GLB or FBX")
+    parser.add_argument(
+        "-o", "--out", type=typed_path, help="the job folder; for several captures, the folder to hold theirs"
+    )
+    parser.add_argument(
+        "--save", metavar="FILE.blend", type=typed_path, help="save each; of several, as FILE_NAME.blend"
+    )
+    parser.add_argument(
+        "--export", metavar="FILE.glb", type=typed_path, help="export each prop likewise, as GLB or FBX"
+    )
     parser.add_argument("--engine", choices=ENGINES, default="none", help="whose names the export uses")
     Settings.add_options(parser)
     return parser

@@ -151,6 +151,14 @@ class ScanPanel(SubPanel, bpy.types.Panel):
                 paragraph(layout, context, "The settings are another job's, so this scan is exported as it is.", "INFO")
 
 
+class PhotosPanel(SubPanel, bpy.types.Panel):
+    bl_idname = "PLENOPROP_PT_photos"
+    bl_label = "Photos"
+
+    def draw(self, context: bpy.types.Context) -> None:
+        draw_fields(self.layout, context.scene.plenoprop, "largest_group", skip="NAME, NAME")
+
+
 class PlacePanel(SubPanel, bpy.types.Panel):
     bl_idname = "PLENOPROP_PT_place"
     bl_label = "Region and Size"

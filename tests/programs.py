@@ -6,9 +6,12 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
+from scipy.spatial.transform import Rotation
 
 from plenoprop.capture.read import read_capture
+from plenoprop.geometry import fit_similarity
 
 TINY = {"quality": "draft", "seconds": 2, "triangles": 1000}
 ROOT = Path(__file__).resolve().parent.parent
@@ -30,6 +33,25 @@ def options(settings):
 
 def cameras_in(out):
     return {Path(name).name: camera for name, camera in read_capture(out).solve.cameras.items()}
+
+
+def degrees_off(out, true):
+    """Each camera's rotation, once the two sets are aligned by a similarity."""
+    found = cameras_in(out)
+    positions = (np.array([cameras[name].position for name in found]) for cameras in (found, true))
+    true_from_found = fit_similarity(*positions)
+    turns = [found[name].moved(true_from_found).pose[:3, :3] @ true[name].pose[:3, :3].T for name in found]
+    return np.degrees(Rotation.from_matrix(turns).magnitude())
+
+
+def worst_degrees(out, true):
+    """Of the viewing directions, likewise."""
+    found = cameras_in(out)
+    assert len(found) >= 0.95 * len(true)
+    positions = (np.array([cameras[name].position for name in found]) for cameras in (found, true))
+    true_from_found = fit_similarity(*positions)
+    cosines = [found[name].moved(true_from_found).pose[:3, 2] @ true[name].pose[:3, 2] for name in found]
+    return np.degrees(np.arccos(np.clip(cosines, None, 1))).max()
 
 
 def until(condition, seconds=120):

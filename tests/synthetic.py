@@ -40,9 +40,13 @@ def rays_of(camera):
     u, v = np.meshgrid(np.arange(lens.width) + 0.5, np.arange(lens.height) + 0.5)
     distorted = np.stack([(u - lens.cx) / lens.fx, (v - lens.cy) / lens.fy], -1).reshape(-1, 2)
     undistorted = distorted
-    if lens.k1:
+    if lens.k1 or lens.k2 or lens.k4:
         for _ in range(20):
-            undistorted = distorted / (1 + lens.k1 * (undistorted**2).sum(1, keepdims=True))
+            r2 = (undistorted**2).sum(1, keepdims=True)
+            undistorted = distorted / (1 + lens.k1 * r2 + lens.k2 * r2**2 + lens.k4 * r2**4)
+    if lens.fisheye:
+        angles = np.linalg.norm(undistorted, axis=1, keepdims=True)
+        undistorted = undistorted * np.tan(angles) / angles
     return unit(np.pad(undistorted, ((0, 0), (0, 1)), constant_values=1)) @ camera.pose[:3, :3].T
 
 

@@ -1,4 +1,4 @@
-"""Pinhole cameras with Brown-Conrady distortion, and similarity transforms. docs/conventions.md states the axes."""
+"""Pinhole and fisheye cameras with Brown-Conrady distortion, and similarities. docs/conventions.md states the axes."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,11 +10,17 @@ Array = NDArray[Any]
 
 OPENGL_FROM_OPENCV = np.diag([1.0, -1.0, -1.0, 1.0])  # its own inverse
 GLTF_FROM_WORLD = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
+DISTORTION_TERMS = ("k1", "k2", "k3", "k4", "p1", "p2")
+UNDISTORT_ITERATIONS = 20
+UNDISTORT_TOLERANCE = 1e-7
 
 
 @dataclass(frozen=True)
 class Lens:
-    """OpenCV's model, in pixels from the picture's top left corner."""
+    """OpenCV's models, in pixels from the picture's top left corner.
+
+    A ray at an angle θ to the axis meets the ideal plane at a radius of tan θ, or θ in a fisheye. Distortion follows.
+    """
 
     width: int
     height: int
@@ -27,6 +33,66 @@ class Lens:
     k3: float = 0.0
     p1: float = 0.0
     p2: float = 0.0
+    k4: float = 0.0
+    fisheye: bool = False
+
+    @property
+    def reach(self) -> float:
+        """A generous bound on the squared radius of the picture's corners, on the ideal plane."""
+        x = max(self.cx, self.width - self.cx) / self.fx
+        y = max(self.cy, self.height - self.cy) / self.fy
+        return 1.5 * (x * x + y * y)
+
+    def to_ideal(self, local: Array) -> Array:
+        """From points or rays in the camera's frame."""
+        if not self.fisheye:
+            return local[:, :2] / np.maximum(local[:, 2:], 1e-9)
+        radii = np.hypot(local[:, :1], local[:, 1:2])
+        return local[:, :2] * np.arctan2(radii, local[:, 2:]) / np.maximum(radii, 1e-30)
+
+    def distortion(self, ideal: Array) -> tuple[Array, Array]:
+        """The radial factor and the tangential shift. They apply only near the picture, where they are defined."""
+        x, y = ideal.T
+        r2 = x * x + y * y
+        near = r2 < self.reach
+        radial = 1 + near * r2 * (self.k1 + r2 * (self.k2 + r2 * (self.k3 + r2 * self.k4)))
+        shift_x = near * (2 * self.p1 * x * y + self.p2 * (r2 + 2 * x * x))
+        shift_y = near * (2 * self.p2 * x * y + self.p1 * (r2 + 2 * y * y))
+        return radial[:, None], np.stack([shift_x, shift_y], 1)
+
+    def project(self, local: Array) -> Array:
+        ideal = self.to_ideal(local)
+        radial, shift = self.distortion(ideal)
+        return (ideal * radial + shift) * [self.fx, self.fy] + [self.cx, self.cy]
+
+    def unproject(self, pixels: Array) -> Array:
+        """Unit rays in the camera's frame. The distortion is undone by fixed-point iteration."""
+        ideal = distorted = (pixels - [self.cx, self.cy]) / [self.fx, self.fy]
+        for _ in range(UNDISTORT_ITERATIONS):
+            radial, shift = self.distortion(ideal)
+            earlier, ideal = ideal, (distorted - shift) / radial
+            if np.abs(ideal - earlier).max(initial=0) < UNDISTORT_TOLERANCE:
+                break
+        if not self.fisheye:
+            return unit(np.hstack([ideal, np.ones((len(ideal), 1))]))
+        angles = np.hypot(ideal[:, :1], ideal[:, 1:])
+        return np.hstack([ideal * np.sinc(angles / np.pi), np.cos(angles)])
+
+    def grid(self, side: int = 17) -> Array:
+        """Pixels that span the picture evenly."""
+        axes = np.linspace(0, self.width, side), np.linspace(0, self.height, side)
+        return np.stack(np.meshgrid(*axes), 2).reshape(-1, 2)
+
+    def pinhole(self) -> "Lens":
+        return Lens(self.width, self.height, self.fx, self.fy, self.cx, self.cy)
+
+    def fitted(self, rays: Array, pixels: Array, terms: tuple[str, ...] = DISTORTION_TERMS) -> "Lens":
+        """With just those distortion terms, set by least squares to take the rays to the pixels."""
+        plain = replace(self.pinhole(), fisheye=self.fisheye)
+        undistorted = plain.project(rays)
+        effects = [(replace(plain, **{term: 1.0}).project(rays) - undistorted).ravel() for term in terms]  # type: ignore[arg-type]
+        values = np.linalg.lstsq(np.transpose(effects), (pixels - undistorted).ravel())[0]
+        return replace(plain, **dict(zip(terms, values.tolist(), strict=True)))
 
     def resized(self, width: int, height: int) -> "Lens":
         scale_x, scale_y = width / self.width, height / self.height
@@ -61,26 +127,23 @@ class Camera:
     def resized(self, width: int, height: int) -> "Camera":
         return Camera(self.lens.resized(width, height), self.pose)
 
-    def turned_clockwise(self) -> "Camera":
-        """The camera of the same picture after a quarter turn."""
+    def turned_clockwise(self, turns: int = 1) -> "Camera":
+        """The camera of the same picture after so many quarter turns."""
+        if turns % 4 == 0:
+            return self
         old = self.lens
         lens = replace(old, width=old.height, height=old.width, fx=old.fy, fy=old.fx)
         lens = replace(lens, cx=old.height - old.cy, cy=old.cx, p1=old.p2, p2=-old.p1)
-        return Camera(lens, self.pose[:, [1, 0, 2, 3]] * [-1, 1, 1, 1])
+        return Camera(lens, self.pose[:, [1, 0, 2, 3]] * [-1, 1, 1, 1]).turned_clockwise(turns - 1)
 
     def project(self, points: Array) -> tuple[Array, Array]:
-        """Pixels, and depths along the axis. Distortion is applied only near the picture, where it is defined."""
-        lens = self.lens
+        """Pixels, and depths along the axis."""
         local = (points - self.position) @ self.pose[:3, :3]
-        x, y = (local[:, :2] / np.maximum(local[:, 2:], 1e-9)).T
-        r2 = x * x + y * y
-        mask = r2 < self.reach
-        radial = 1 + mask * r2 * (lens.k1 + r2 * (lens.k2 + r2 * lens.k3))
-        tangential_x = mask * (2 * lens.p1 * x * y + lens.p2 * (r2 + 2 * x * x))
-        tangential_y = mask * (2 * lens.p2 * x * y + lens.p1 * (r2 + 2 * y * y))
-        u = x * radial + tangential_x
-        v = y * radial + tangential_y
-        return np.stack([u * lens.fx + lens.cx, v * lens.fy + lens.cy], 1), local[:, 2]
+        return self.lens.project(local), local[:, 2]
+
+    def rays(self, pixels: Array) -> Array:
+        """Their unit directions, in the pose's frame."""
+        return self.lens.unproject(pixels) @ self.pose[:3, :3].T
 
     def transfer_pixels(self, pixels: Array, other: "Camera") -> Array:
         """The same pixels for `other`, which is this camera turned about its axis or resized."""
@@ -92,14 +155,6 @@ class Camera:
     def in_frustum(self, pixels: Array, depths: Array) -> Array:
         """Which of the projected points are in its frustum."""
         return (depths > 0) & (pixels >= 0).all(1) & (pixels < [self.lens.width, self.lens.height]).all(1)
-
-    @property
-    def reach(self) -> float:
-        """A generous bound on the squared radius of the picture's corners, on the plane at depth 1."""
-        lens = self.lens
-        x = max(lens.cx, lens.width - lens.cx) / lens.fx
-        y = max(lens.cy, lens.height - lens.cy) / lens.fy
-        return 1.5 * (x * x + y * y)
 
 
 def fit_within(size: tuple[int, int], longest: float) -> tuple[int, int]:

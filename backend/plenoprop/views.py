@@ -27,10 +27,11 @@ def camera_row(camera: Camera, near: float = 0.0) -> Array:
     row = np.zeros(columns.COLUMNS, np.float32)
     row[columns.RIGHT : columns.POSITION + 3] = camera.pose[:3].T.ravel()
     row[columns.FX : columns.CY + 1] = lens.fx, lens.fy, lens.cx, lens.cy
-    row[columns.K1 : columns.P2 + 1] = lens.k1, lens.k2, lens.k3, lens.p1, lens.p2
+    row[columns.K1 : columns.P2 + 1] = lens.k1, lens.k2, lens.k3, lens.k4, lens.p1, lens.p2
     row[[columns.WIDTH, columns.HEIGHT]] = lens.width, lens.height
     row[columns.NEAR] = near_distance(near, np.linalg.norm(camera.position))
-    row[columns.REACH] = camera.reach
+    row[columns.REACH] = lens.reach
+    row[columns.FISHEYE] = lens.fisheye
     return row
 
 

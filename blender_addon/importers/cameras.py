@@ -1,4 +1,4 @@
-"""Cameras that match their photos, less the lens's distortion, which Blender's cameras do not have."""
+"""Pinhole cameras that match the undistorted photos. A viewport shows no distortion, so its terms are only kept."""
 
 import json
 from pathlib import Path
@@ -14,6 +14,25 @@ from ..paths import forget_source
 SIZE = "plenoprop_size"
 ASPECT = "plenoprop_pixel_aspect"
 LABEL = "plenoprop_label"
+LENS = "plenoprop_lens"
+LENS_TERMS = ("camera_model", "k1", "k2", "k3", "k4", "p1", "p2")
+
+
+def upright(frame: dict[str, Any]) -> dict[str, Any]:
+    """A frame poses its photo's pixels as they are stored, which may be on their side."""
+    for _ in range(frame.get("quarter_turns", 0)):
+        frame = frame | {
+            "w": frame["h"],
+            "h": frame["w"],
+            "fl_x": frame["fl_y"],
+            "fl_y": frame["fl_x"],
+            "cx": frame["h"] - frame["cy"],
+            "cy": frame["cx"],
+            "p1": frame["p2"],
+            "p2": -frame["p1"],
+            "transform_matrix": [[up, -right, *rest] for right, up, *rest in frame["transform_matrix"]],
+        }
+    return frame
 
 
 def make_camera(frame: dict[str, Any], photo: Path) -> bpy.types.Object:
@@ -25,6 +44,7 @@ def make_camera(frame: dict[str, Any], photo: Path) -> bpy.types.Object:
     data.lens = fx * data.sensor_width / width
     data.shift_x = (width / 2 - frame["cx"]) / width
     data.shift_y = (frame["cy"] - height / 2) / width * fx / fy
+    data[LENS] = {term: frame[term] for term in LENS_TERMS if term in frame}
     data[SIZE] = (width, height)
     data[ASPECT] = (max(1.0, fy / fx), max(1.0, fx / fy))
     camera = bpy.data.objects.new(frame["label"], data)
@@ -48,7 +68,7 @@ def make_camera(frame: dict[str, Any], photo: Path) -> bpy.types.Object:
 def import_cameras(folder: Path) -> list[bpy.types.Object]:
     frames = json.loads((folder / files.CAMERAS).read_bytes())["frames"]
     photos = folder / files.EXTRAS / "undistorted"
-    return [make_camera(frame, photos / f"{Path(frame['label']).name}.jpg") for frame in frames]
+    return [make_camera(upright(frame), photos / f"{Path(frame['label']).name}.jpg") for frame in frames]
 
 
 def is_photo_camera(candidate: bpy.types.Object | None) -> bool:

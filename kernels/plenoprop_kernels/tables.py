@@ -78,14 +78,16 @@ class Camera:
     K1 = 16
     K2 = 17
     K3 = 18
+    K4 = 19
     # Tangential distortion.
-    P1 = 19
-    P2 = 20
-    WIDTH = 21
-    HEIGHT = 22
-    NEAR = 23  # distance at which its rays start
-    REACH = 24  # squared radius, before distortion, past which nothing can be in the picture
-    COLUMNS = 25
+    P1 = 20
+    P2 = 21
+    WIDTH = 22
+    HEIGHT = 23
+    NEAR = 24  # distance at which its rays start
+    REACH = 25  # squared radius, before distortion, past which nothing can be in the picture
+    FISHEYE = 26  # 1 where that radius is a ray's angle to the axis, and 0 where it is the angle's tangent
+    COLUMNS = 27
 
 
 class Ray:

@@ -115,7 +115,7 @@ def test_transforms_as_windows_saves_them(posed_set, tmp_path, encoding):
         (lambda top: top.update(camera_angle_x=50), "in radians"),
         (lambda top: top.update(fl_x="wide"), "fl_x must be a number"),
         (lambda top: top.update(w=300, h=300), "a 300x300 camera, but it is 200x150"),
-        (lambda top: top.update(camera_model="OPENCV_FISHEYE"), "OPENCV_FISHEYE is not supported"),
+        (lambda top: top.update(camera_model="FISHEYE624"), "FISHEYE624 is not supported"),
         (lambda top: top["frames"][2].update(transform_matrix=[1, 2]), "frame 3: transform_matrix must be"),
         (lambda top: top["frames"][2].update(transform_matrix=np.diag([1, 1, -1, 1]).tolist()), "not a rotation"),
         (lambda top: top["frames"][2].update(file_path="train/r_0"), "listed twice"),

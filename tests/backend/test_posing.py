@@ -21,26 +21,15 @@ from plenoprop import Refusal, Settings
 from plenoprop.capture.model import Solve
 from plenoprop.capture.photos import inspect
 from plenoprop.capture.read import read_capture
-from plenoprop.geometry import Camera, Lens, fit_similarity, look_at, transform
+from plenoprop.geometry import Camera, Lens, look_at, transform
 from plenoprop.layout.passes import change_points, untried_pairs
 from plenoprop.poses import features
 from plenoprop.poses.checks import fault_of
 from plenoprop.poses.covariance import without_uncertain_cameras
 from plenoprop.poses.matching import Matcher
-from plenoprop.poses.posing import FEATURE_PASSES
+from plenoprop.poses.posing import WHOLE_PHOTO
 from plenoprop.poses.verdict import judge
-from programs import cameras_in
-
-
-def worst_degrees(out, true):
-    """Of the viewing directions, once the two sets of cameras are aligned by a similarity."""
-    found = cameras_in(out)
-    assert len(found) >= 0.95 * len(true)
-    found_positions = np.array([found[name].position for name in found])
-    true_positions = np.array([true[name].position for name in found])
-    true_from_found = fit_similarity(found_positions, true_positions)
-    cosines = [found[name].moved(true_from_found).pose[:3, 2] @ true[name].pose[:3, 2] for name in found]
-    return np.degrees(np.arccos(np.clip(cosines, None, 1))).max()
+from programs import cameras_in, worst_degrees
 
 
 @pytest.mark.parametrize("plain", [False, True], ids=["cluttered", "plain"])
@@ -175,8 +164,8 @@ def test_a_camera_that_only_a_far_wall_holds_is_not_trusted(photos):
 def test_features_are_sought_in_a_bounded_picture_on_as_many_threads_as_fit(photos, tmp_path, monkeypatch):
     Image.open(photos.folder / "00.jpg").resize((4000, 3000)).save(tmp_path / "large.jpg")
     large = inspect("large.jpg", tmp_path / "large.jpg")
-    options = FEATURE_PASSES[0]
-    crop, _, _ = features.search_region(large, options.pixels)
+    options = WHOLE_PHOTO
+    crop, _, _ = features.search_region(large, options)
     assert crop[..., 0].size < 1.01 * options.pixels
     threads = set()
 
@@ -189,7 +178,7 @@ def test_features_are_sought_in_a_bounded_picture_on_as_many_threads_as_fit(phot
     for available, expected in ((0.2e9, 1), (0.5e9, 3)):
         monkeypatch.setattr("psutil.virtual_memory", partial(SimpleNamespace, available=available))
         threads.clear()
-        list(features.find_features([large] * 12, options))
+        list(features.find_features([large] * 12, options, [None] * 12))
         assert len(threads) == expected
 
 
@@ -208,12 +197,25 @@ def test_the_colmap_model_reprojects_and_reads_back(mixed, tmp_path):
         np.testing.assert_allclose(read[name].pose, written.pose, atol=1e-9)
 
 
-def test_matching_on_pytorch_agrees_with_numpy(device):
+def test_matches_move_as_their_neighbours_do_on_pytorch_as_on_numpy(device):
     random = np.random.default_rng(0)
     first = random.integers(0, 90, (300, 128), np.uint8)
-    descriptors = [first, first[::-1] + random.integers(0, 9, first.shape, np.uint8)]
-    found = Matcher(descriptors, device.torch.type).match((0, 1))
-    assert found.tolist() == Matcher(descriptors, "numpy").match((0, 1)).tolist() == [[n, 299 - n] for n in range(300)]
+    places = random.uniform(0, 300, (300, 2))
+    places[-10:] += 1000 * np.arange(1, 11)[:, None]
+    second = first[::-1] + random.integers(0, 9, first.shape, np.uint8)
+    moved = 1.2 * places[::-1]
+    moved[10:15] = moved[10:15][::-1] + 150  # alike, and out of place
+    found = []
+    for name in (device.torch.type, "numpy"):
+        matcher = Matcher(name)
+        matcher.add(
+            {
+                0: features.Features((400, 400), places, np.ones(300, complex), first, None),
+                1: features.Features((400, 400), moved, np.full(300, 1.2 + 0j), second, None),
+            }
+        )
+        found.append(matcher.match((0, 1), 300, 0.9).tolist())
+    assert found[0] == found[1] == [[n, 299 - n] for n in range(285)]
 
 
 def verdict_on(cameras, levels=(100,)):

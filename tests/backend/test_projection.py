@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import torch
 import trimesh
 
@@ -23,8 +24,16 @@ def pixels_of(camera, rays):
     return camera.project((rays[:, :3] + 2 * rays[:, Ray.DIRECTION : Ray.DIRECTION + 3]).cpu().numpy())[0]
 
 
-def test_rays_go_through_their_pixels_in_spite_of_distortion(device):
-    camera = synthetic.ring(5, DISTORTED)[1]
+LENSES = [
+    DISTORTED,
+    replace(DISTORTED, k4=0.1),
+    replace(DISTORTED, fx=35, fy=36, k1=0.02, k2=0, k4=0.002, fisheye=True),
+]
+
+
+@pytest.mark.parametrize("lens", LENSES, ids=["pinhole", "k4", "fisheye"])
+def test_rays_go_through_their_pixels_in_spite_of_distortion(device, lens):
+    camera = synthetic.ring(5, lens)[1]
     rays = device.zeros(70 * 50, Ray.COLUMNS)
     device.each(picture_ray, len(rays), torch.from_numpy(camera_row(camera)).to(device.torch), 0, rays)
     np.testing.assert_allclose(pixels_of(camera, rays), np.argwhere(np.ones((50, 70)))[:, ::-1] + 0.5, atol=0.01)
@@ -53,9 +62,10 @@ def test_training_rays_carry_their_pixels_colour_and_follow_the_importance(devic
         np.testing.assert_allclose(view_rays[:, Ray.TARGET : Ray.TARGET + 3].cpu(), expected, atol=1e-5)
 
 
-def test_fused_depth_crosses_zero_on_the_surface(device):
+@pytest.mark.parametrize("lens", [DISTORTED, replace(DISTORTED, fisheye=True)], ids=["pinhole", "fisheye"])
+def test_fused_depth_crosses_zero_on_the_surface(device, lens):
     ball = trimesh.creation.icosphere(5, 0.3).apply_translation([0, 0, 0.45])
-    cameras = synthetic.ring(24, DISTORTED.resized(350, 250))
+    cameras = synthetic.ring(24, lens.resized(350, 250))
     depth_maps = []
     for camera in cameras:
         hits = RayCaster(ball.vertices, ball.faces).cast_from_camera(camera)

@@ -148,6 +148,13 @@ def test_an_svox2_checkpoint_renders_by_svox2s_rule(tmp_path, radius):
     assert picture(still)[400, 400].min() < 230 < picture(still)[0, 0].min()
 
 
+def test_a_forward_facing_checkpoint_is_refused_by_name(tmp_path):
+    voxels = {"links": np.zeros((4, 4, 4), np.int32), "density_data": np.ones((1, 1)), "sh_data": np.ones((1, 27))}
+    np.savez(tmp_path / "ckpt.npz", radius=np.float32([1 + 500 / 1008, 1 + 500 / 756, 1]), center=np.zeros(3), **voxels)
+    with pytest.raises(Refusal, match="forward-facing"):
+        plenoprop.load_field(tmp_path / "ckpt.npz")
+
+
 def test_a_checkpoint_with_a_pickle_is_refused(tmp_path):
     np.savez(tmp_path / "ckpt.npz", links=np.array([{}], object))
     with pytest.raises(Refusal, match="plain arrays"):

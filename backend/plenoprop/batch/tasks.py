@@ -1,7 +1,6 @@
 """A batch's tasks: planned from captures and TOML files, and each run in a process of its own."""
 
 import contextlib
-import os
 import queue
 import threading
 import time
@@ -15,6 +14,7 @@ from typing import Any
 from plenoprop_kernels.backends.cards import CPU, variables_for
 
 from .. import isolation
+from ..jobfolder import places
 from ..jobfolder.files import FRAMES, MASKS, prop_name
 from ..jobfolder.folder import Busy, JobFolder
 from ..jobfolder.stages import revisions
@@ -46,7 +46,7 @@ def read_plan(file: Path) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
     """The defaults, and each capture's table. Paths start from the file's folder."""
     try:
         plan = tomllib.loads(file.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise Refusal(
             f"{file} cannot be read as TOML in UTF-8: {error}. Write Windows paths in single quotes."
         ) from error
@@ -76,7 +76,9 @@ def read_plan(file: Path) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
 
 def plan_tasks(sources: list[Path], out: Path, overrides: dict[str, Any]) -> list[Task]:
     """`sources` are captures and TOML files. A capture's table beats the `overrides`, and they beat the defaults."""
-    overrides = overrides | {name: str(Path(path).resolve()) for name, path in Settings.paths_among(overrides).items()}
+    overrides = overrides | {
+        name: str(Path(path).expanduser().resolve()) for name, path in Settings.paths_among(overrides).items()
+    }
     tasks: dict[str, Task] = {}
     for source in dict.fromkeys(source.resolve() for source in sources):
         if source.suffix.lower() == ".toml":
@@ -107,7 +109,7 @@ def fingerprint(task: Task) -> str:
     roots = {task.capture, folder.cache / MASKS, folder.cache / FRAMES, *map(Path, settings.paths.values())}
     if result := folder.result():
         roots.update(result.origin.inputs(task.out))
-    found = {Path(parent, name) for root in roots for parent, _, names in os.walk(root) for name in names}
+    found = {Path(parent, name) for root in roots for parent, _, names in places.walk(root) for name in names}
     file_stats = [
         (str(path), path.stat().st_size, path.stat().st_ctime_ns, path.stat().st_mtime_ns)
         for path in sorted(found | roots)

@@ -1,9 +1,16 @@
-"""HDR video, by ITU-R BT.2100, tone-mapped to sRGB."""
+"""HDR video and stills, by ITU-R BT.2100, tone-mapped to sRGB."""
 
+import re
+import struct
+from pathlib import Path
+
+import cv2
 import numpy as np
+import pillow_heif
+from PIL import Image
 
 from .. import srgb
-from ..geometry import Array
+from ..geometry import Array, fit_within
 
 # Transfer characteristics and colour primaries, as ITU-T H.273 numbers them.
 PQ = 16
@@ -17,6 +24,7 @@ LUMINANCE = np.array([0.2627, 0.678, 0.0593], np.float32)
 REFERENCE_WHITE = 203  # cd/m²: a white card, by BT.2408
 HLG_PEAK = 1000  # cd/m²: the display that HLG is shown on
 KNEE = 0.6  # of white: all that is brighter is eased into the room above this
+HEADER_BYTES = 1 << 16
 LEVELS = np.linspace(0, 1, 1 << 16)
 
 
@@ -40,3 +48,27 @@ def tone_map(signal: Array, transfer: int, primaries: int) -> Array:
     light *= ((KNEE + (1 - KNEE) * excess / (excess + 1 - KNEE)) / (KNEE + excess))[..., None]
     srgb_table = (255 * srgb.from_linear(LEVELS)).round().astype(np.uint8)
     return srgb_table[(light.clip(0, 1) * 65535).astype(np.uint16)]
+
+
+def colour_codes(path: Path, image: Image.Image) -> tuple[int, int]:
+    """A still's primaries and transfer characteristics. Pillow does not give an AVIF's, so its colour box is read."""
+    if profile := image.info.get("nclx_profile"):
+        return profile["color_primaries"], profile["transfer_characteristics"]
+    if path.suffix.lower() == ".avif":
+        with path.open("rb") as stream:
+            if box := re.search(rb"colrnclx(.{4})", stream.read(HEADER_BYTES), re.DOTALL):
+                return struct.unpack(">HH", box[1])
+    return 0, 0
+
+
+def read_hdr_still(path: Path, image: Image.Image, longest: int) -> Image.Image | None:
+    """In sRGB, if it is PQ or HLG. `image` is the file as Pillow opens it: upright, and cut to 8 bits."""
+    primaries, transfer = colour_codes(path, image)
+    if transfer not in (PQ, HLG):
+        return None
+    levels = np.asarray(image.convert("RGB"))
+    if "nclx_profile" in image.info:
+        levels = np.asarray(pillow_heif.open_heif(path, convert_hdr_to_8bit=False))[..., :3]
+    signal = levels * np.uint16(65535 // np.iinfo(levels.dtype).max)
+    signal = cv2.resize(signal, fit_within(image.size, longest), interpolation=cv2.INTER_AREA)
+    return Image.fromarray(tone_map(signal, transfer, primaries))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
@@ -28,7 +29,19 @@ class Solve:
     keypoints: dict[str, Array] = field(default_factory=dict)  # and the pixels at which it shows them
     nearest: float | None = None  # the least depth of anything in any photo, where the data set says
     reprojection_error: float | None = None  # mean, in pixels of the size at which it was solved
-    apart: list[str] = field(default_factory=list)  # photos that were posed among themselves, and not with these
+    groups: list[list[str]] = field(default_factory=list)  # of photos that were posed together, and not with these
+
+    @property
+    def apart(self) -> list[str]:
+        return [name for group in self.groups for name in group]
+
+    def only(self, names: list[str]) -> Solve:
+        return replace(
+            self,
+            cameras={name: self.cameras[name] for name in names},
+            track_ids={name: self.track_ids[name] for name in names if name in self.track_ids},
+            keypoints={name: self.keypoints[name] for name in names if name in self.keypoints},
+        )
 
 
 @dataclass(frozen=True)
@@ -51,10 +64,11 @@ def spread_shots(shots: list[Shot], count: int) -> list[Shot]:
 @dataclass
 class Capture:
     path: Path
-    photos: list[Photo]  # by name
+    photos: list[Photo]  # in the order of shooting; a posed data set's by name
     solve: Solve | None = None  # what a posed data set came with
     test_split: set[str] = field(default_factory=set)
     left_out: dict[str, str] = field(default_factory=dict)  # name, reason
+    passed_over: dict[str, str] = field(default_factory=dict)  # likewise, of pictures that are not its photos
     sources: list[Path] = field(default_factory=list)  # the files that `solve` was read from
     videos: list[Video] = field(default_factory=list)  # whose frames are yet to join the photos
 
@@ -82,6 +96,7 @@ class Capture:
     def folders(self) -> list[Path]:
         """All the folders that it reads from. A lone video stands for itself."""
         parents = {file.parent for photo in self.photos for file in (photo.path, photo.mask) if file}
+        parents |= {folder.resolve() for folder in parents}  # a linked one lies elsewhere
         return [self.path, *sorted(folder for folder in parents if not folder.is_relative_to(self.path))]
 
     def fingerprint(self) -> list[object]:
@@ -89,6 +104,14 @@ class Capture:
         photos = [(photo.name, photo.digest, photo.alpha, photo.mask and digest(photo.mask)) for photo in self.photos]
         readings = {(photo.inverted, photo.occluders_only) for photo in self.photos} - {(False, False)}
         return [photos, [digest(file) for file in self.sources], *readings]
+
+
+def photos_called(typed: str, names: Iterable[str]) -> list[str]:
+    """Those with that path in the capture, or else with that file name or stem, in any letter case."""
+    wanted = typed.replace("\\", "/").casefold()
+    paths = {name: PurePosixPath(name.casefold()) for name in names}
+    exact = [name for name, path in paths.items() if wanted == str(path)]
+    return exact or [name for name, path in paths.items() if wanted in (path.name, path.stem)]
 
 
 def unique_labels(names: list[str]) -> dict[str, str]:

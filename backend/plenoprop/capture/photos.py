@@ -3,13 +3,14 @@
 import io
 import math
 import os
+import re
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pillow_heif
@@ -20,6 +21,7 @@ from plenoprop_kernels.tables import UNKNOWN_ALPHA
 from ..geometry import Array, fit_within
 from ..jobfolder.storage import digest, replacing
 from ..protocol.errors import Refusal
+from .hdr import read_hdr_still
 from .raw import RAW_SUFFIXES, develop, raw_header
 
 Item = TypeVar("Item")
@@ -38,6 +40,7 @@ MOST_PIXELS = 170_000_000  # in all
 MASK_ASPECT_TOLERANCE = 0.05  # in the log of a mask's aspect ratio against its photo's
 FULL_FRAME_DIAGONAL = math.hypot(36, 24)  # mm
 DECODING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, ImageCms.PyCMSError)
+TIME_TAGS = ExifTags.Base.DateTimeOriginal, ExifTags.Base.SubsecTimeOriginal
 SRGB = ImageCms.createProfile("sRGB")
 
 
@@ -59,6 +62,7 @@ class Photo:
     inverted: bool = False  # whether its mask is black on what counts
     occluders_only: bool = False  # whether its mask hides only things to ignore, and leaves the background in
     preview: Path | None = None  # where a small copy is kept, of a photo that is slow to decode
+    taken: str = ""  # its time tag, in a form that sorts
 
     @property
     def has_mask(self) -> bool:
@@ -74,10 +78,10 @@ def inspect(name: str, path: Path) -> Photo:
     """Raises OSError where the file is no picture."""
     too_large = Refusal(f"{path} has over {MOST_PIXELS // 10**6} megapixels. Shrink it.")
     if path.suffix.lower() in RAW_SUFFIXES:
-        size, orientation, lens_key = raw_header(path)
+        size, orientation, lens_key, taken = raw_header(path)
         if size[0] * size[1] > MOST_PIXELS:
             raise too_large
-        return Photo(name, path, digest(path), size, orientation, lens_key, None, False)
+        return Photo(name, path, digest(path), size, orientation, lens_key, None, False, taken=taken)
     try:
         with Image.open(path, formats=FORMATS) as image:
             if image.width * image.height > MOST_PIXELS:
@@ -95,7 +99,13 @@ def inspect(name: str, path: Path) -> Photo:
     if isinstance(focal_35mm, int) and focal_35mm:
         focal_hint = focal_35mm * math.hypot(*size) / FULL_FRAME_DIAGONAL
     lens_key = f"{tags.get(ExifTags.Base.Model)} {exif_tags.get(ExifTags.Base.FocalLength)} {focal_35mm}"
-    return Photo(name, path, digest(path), size, orientation, lens_key, focal_hint, alpha)
+    return Photo(name, path, digest(path), size, orientation, lens_key, focal_hint, alpha, taken=time_tag(exif_tags))
+
+
+def time_tag(exif_tags: dict[int, Any]) -> str:
+    """Its digits, down to any fraction of a second. A clock that was never set gives none."""
+    seconds, fraction = (re.sub(r"\D", "", str(exif_tags.get(tag, ""))) for tag in TIME_TAGS)
+    return f"{seconds[:14]}.{fraction}".rstrip("0") if seconds.strip("0") else ""
 
 
 def _ends_in_zeros(path: Path) -> bool:
@@ -149,6 +159,8 @@ def coverage(mask: Image.Image) -> Array:
 def _decode_mask(path: Path, size: tuple[int, int]) -> Image.Image:
     try:
         mask = open_upright(path, max(size))
+    except Image.DecompressionBombError as error:
+        raise Refusal(f"The mask {path} has over {MOST_PIXELS // 10**6} megapixels. Shrink it.") from error
     except DECODING_ERRORS as error:
         raise Refusal(f"The mask {path} cannot be read ({error}). Save it again.") from error
     if abs(math.log(mask.width / mask.height * size[1] / size[0])) > MASK_ASPECT_TOLERANCE:
@@ -158,6 +170,8 @@ def _decode_mask(path: Path, size: tuple[int, int]) -> Image.Image:
 
 def _decode_source(photo: Photo, longest: int) -> Image.Image:
     source = _to_8_bit(open_upright(photo.path, longest))
+    if hdr := read_hdr_still(photo.path, source, longest):
+        return hdr
     image = _to_srgb(source)
     if photo.alpha:
         image.putalpha(source.convert("RGBA").getchannel("A"))

@@ -11,11 +11,14 @@ from ..geometry import Array
 from ..jobfolder import derived
 from ..jobfolder.files import FRAMES, PREVIEWS
 from ..progress import Meter
-from .model import Capture
+from ..protocol.errors import Refusal
+from .model import Capture, photos_called
 from .photos import JPEG_SUFFIXES, PREVIEW_PIXELS, Photo, in_threads, inspect
 from .read import apply_masks, check_count
 from .screening import THUMBNAIL_SIDE, find_blurred, glance
 from .video import frame_budgets, save_frames
+
+SKIPPED = "it was skipped"
 
 
 def with_frames(capture: Capture, masks: str, cache: Path, meter: Meter) -> Capture:
@@ -33,6 +36,18 @@ def with_frames(capture: Capture, masks: str, cache: Path, meter: Meter) -> Capt
     capture = replace(capture, photos=photos, videos=[])
     check_count(capture)
     return apply_masks(capture, masks)
+
+
+def without_skipped(capture: Capture, typed_names: list[str]) -> Capture:
+    names = [photo.name for photo in capture.photos]
+    skipped = []
+    for typed in typed_names:
+        if not photos_called(typed, [*names, *capture.left_out]):
+            raise Refusal(f"{typed}, in skip, is the name of no photo. Give names as the report lists them.")
+        skipped += photos_called(typed, names)
+    capture = capture.without(dict.fromkeys(skipped, SKIPPED))
+    check_count(capture)
+    return capture
 
 
 def with_previews(capture: Capture, cache: Path) -> Capture:

@@ -28,13 +28,15 @@ def open_raw(path: Path) -> Iterator[Any]:
         raise OSError(f"LibRaw: {error}") from error
 
 
-def raw_header(path: Path) -> tuple[tuple[int, int], int, str]:
-    """The upright size, the orientation, and what tells this camera and lens from others."""
+def raw_header(path: Path) -> tuple[tuple[int, int], int, str, str]:
+    """The upright size, the orientation, what tells this camera and lens from others, and any time tag."""
     with open_raw(path) as raw:
         width, height = raw.sizes.width, raw.sizes.height
         orientation = ORIENTATIONS.get(raw.sizes.flip, 1)
         size = (height, width) if orientation > 4 else (width, height)
-        return size, orientation, f"{raw.lens.model} {raw.other.focal_length}"
+        time = raw.other.timestamp
+        taken = f"{time:%Y%m%d%H%M%S}." if time and time.year > 1970 else ""
+        return size, orientation, f"{raw.lens.model} {raw.other.focal_length}", taken
 
 
 def develop(path: Path, longest: int) -> Image.Image:

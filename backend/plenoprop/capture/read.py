@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from statistics import median
 
@@ -10,9 +11,19 @@ from ..jobfolder.files import VIDEO_SUFFIXES
 from ..protocol.errors import JobError, Refusal
 from .model import Capture, Solve
 from .photos import SUFFIXES, Photo, in_threads
-from .raw import RAW_SUFFIXES
-from .scan import MASK_FOLDERS, check_within, try_inspect, upright_camera, visible_files, with_masks
-from .tables import first_folder, read_llff, read_nsvf
+from .scan import (
+    MASK_FOLDERS,
+    check_within,
+    entry,
+    first_folder,
+    photo_folder,
+    try_inspect,
+    upright_camera,
+    visible_files,
+    with_masks,
+)
+from .sidecars import find_sidecars, masks_beside
+from .tables import read_llff, read_nsvf
 from .transforms import read_transforms
 from .video import inspect_video
 
@@ -23,8 +34,8 @@ FORMAT_NAMES = "JPEG, PNG, TIFF, WebP, HEIC or RAW, or a video"
 # A picture whose longer side is under both of these is a thumbnail.
 THUMBNAIL_PIXELS = 400
 THUMBNAIL_SHARE = 0.3  # of the median photo's
-THUMBNAIL_NAME = re.compile(r"[._-](thumb|thumbnail)$", re.IGNORECASE)
-FORMAT_FOLDER = re.compile(f"(raw|{'|'.join(suffix[1:] for suffix in SUFFIXES)})s?", re.IGNORECASE)
+MOST_LISTED = 20_000  # files, in the search for pictures that were passed over
+OUTSIDE = "it lies outside the images folder, which alone is read"
 LIVE_PHOTO_SECONDS = 6
 COLMAP_FOLDERS = ("", "sparse/", "sparse/*/", "colmap/sparse/*/")
 
@@ -44,17 +55,59 @@ def read_capture(path: Path, masks: str = "auto", confined: bool = False) -> Cap
         raise Refusal(f"{path} is not a folder or a video. Give the folder that holds all the photos.")
     if not capture.videos:
         check_count(capture)
-    return apply_masks(capture, masks)
+    capture = apply_masks(capture, masks)
+    if path.is_dir():
+        capture.passed_over |= _unaccounted(capture, mask_folder)
+    return capture
+
+
+def _unaccounted(capture: Capture, mask_folder: Path | None) -> dict[str, str]:
+    """The pictures in a capture that it neither uses nor has named, each with the reason."""
+    listed = islice(visible_files(capture.path, mask_folder), MOST_LISTED)
+    pictures = [file for file in listed if file.suffix.lower() in SUFFIXES]
+    sidecars = find_sidecars(pictures, capture.path)
+    used = {file for photo in capture.photos for file in (photo.path, photo.mask)}
+    names = {file: file.relative_to(capture.path).as_posix() for file in pictures if file not in used}
+    otherwise = "the data set does not use it" if capture.solve else OUTSIDE
+    named = capture.left_out | capture.passed_over
+    return {name: sidecars.get(file, otherwise) for file, name in names.items() if name not in named}
+
+
+def in_shooting_order(photos: list[Photo]) -> list[Photo]:
+    """By their time tags, and then by name, with numbers as numbers. Those with no tag come last."""
+
+    def key(photo: Photo) -> tuple[object, ...]:
+        parts = re.split(r"([0-9]+)", photo.name.casefold())
+        natural = [int(part) if place % 2 else part for place, part in enumerate(parts)]
+        return not photo.taken, photo.taken, natural, photo.name
+
+    return sorted(photos, key=key)
+
+
+def _with_masks_beside(photos: list[Photo]) -> list[Photo]:
+    folders = {photo.path.parent for photo in photos}
+    masks = masks_beside(file for folder in folders for file in folder.iterdir() if file.suffix.lower() in SUFFIXES)
+    lacking = [photo.name for photo in photos if photo.path not in masks]
+    if lacking and len(lacking) < len(photos):
+        raise Refusal(f"{lacking[0]} has no mask beside it, as other photos have. Add one, or set masks to none.")
+    return [replace(photo, mask=masks.get(photo.path)) for photo in photos]
 
 
 def apply_masks(capture: Capture, masks: str) -> Capture:
-    """Put the photos in order, and give each the mask that the setting asks for."""
-    photos = sorted(capture.photos, key=lambda photo: photo.name)
+    """Put the photos in order, and give each the mask that the setting asks for.
+
+    A posed data set's stay in the order of their names, by which published scores hold some out.
+    """
+    photos = (
+        sorted(capture.photos, key=lambda photo: photo.name) if capture.solve else in_shooting_order(capture.photos)
+    )
     mask_folder = _mask_folder(capture.path, masks)
     if masks == "none":
         photos = [replace(photo, alpha=False, mask=None) for photo in photos]
     elif mask_folder and (masks != "auto" or not all(photo.mask for photo in photos)):
         photos = with_masks(photos, mask_folder, _photo_root(capture.path))
+    elif not any(photo.mask for photo in photos):
+        photos = _with_masks_beside(photos)
     for photo in photos:
         if photo.mask and not photo.mask.is_file():
             raise Refusal(f"{photo.mask}, the mask of {photo.name}, is missing. Restore it, or set masks to none.")
@@ -75,25 +128,25 @@ def _mask_folder(path: Path, masks: str) -> Path | None:
 
 
 def _read_posed(path: Path, root: Path, confined: bool) -> Capture | None:
-    training = path / "transforms_train.json"
-    test = path / "transforms_test.json"
+    training = entry(path, "transforms_train.json")
+    test = entry(path, "transforms_test.json")
     if training.is_file():
         return read_transforms(path, training, test if test.is_file() else None, confined)
-    if (path / "transforms.json").is_file():
-        return read_transforms(path, path / "transforms.json", None, confined)
+    if (transforms := entry(path, "transforms.json")).is_file():
+        return read_transforms(path, transforms, None, confined)
     models = {
         file.parent
         for folder in COLMAP_FOLDERS
         for suffix in ("bin", "txt")
         for file in path.glob(f"{folder}cameras.{suffix}")
     }
-    if (path / "intrinsics.txt").is_file() and (poses := first_folder(path, "pose", "poses")):
+    if entry(path, "intrinsics.txt").is_file() and (poses := first_folder(path, "pose", "poses")):
         return read_nsvf(path, poses)
     if models and root != path:  # LLFF's folders hold one too, with the points that its table lacks
         return _read_colmap(path, root, sorted(models), confined)
-    if (path / "poses_bounds.npy").is_file():
+    if entry(path, "poses_bounds.npy").is_file():
         return read_llff(path)
-    return _read_colmap(path, root, sorted(models), confined) if models else None
+    return _read_colmap(path, photo_folder(path) or root, sorted(models), confined) if models else None
 
 
 def _read_colmap(path: Path, root: Path, models: list[Path], confined: bool) -> Capture:
@@ -116,9 +169,9 @@ def _read_colmap(path: Path, root: Path, models: list[Path], confined: bool) -> 
             solve.cameras[name] = upright_camera(stored_camera, photo, folder)
             solve.track_ids[name] = stored.track_ids[stored_name]
             solve.keypoints[name] = stored_camera.transfer_pixels(stored.keypoints[stored_name], solve.cameras[name])
-    for file in set(visible_files(root)).difference(paths):
-        if file.suffix.lower() in SUFFIXES:
-            capture.left_out[file.relative_to(path).as_posix()] = "the COLMAP model has no pose for it"
+    pictures = [file for file in visible_files(root) if file.suffix.lower() in SUFFIXES]
+    for file in sorted(set(pictures).difference(paths, find_sidecars(pictures, root))):
+        capture.left_out[file.relative_to(path).as_posix()] = "the COLMAP model has no pose for it"
     return capture
 
 
@@ -131,11 +184,12 @@ def _find_media(root: Path, mask_folder: Path | None) -> tuple[list[Path], list[
             pictures.append(file)
         else:
             others.add(file)
-        if len(pictures) > 3 * MOST_PHOTOS:  # each may have a RAW twin and a thumbnail
+        if len(pictures) > 5 * MOST_PHOTOS:  # each may have sidecars
             break
     videos = sorted(file for file in others if file.suffix.lower() in VIDEO_SUFFIXES)
     lone_videos = {file.with_suffix("") for file in videos}.difference(file.with_suffix("") for file in pictures)
-    pictures = _without_twins(pictures)
+    sidecars = find_sidecars(pictures, root)
+    pictures = [file for file in pictures if file not in sidecars]
     if len(pictures) > MOST_PHOTOS or len(lone_videos) > MOST_VIDEOS:
         raise Refusal(
             f"{root} holds over {MOST_PHOTOS:,} photos or {MOST_VIDEOS} videos. "
@@ -158,21 +212,10 @@ def _read_folder(path: Path, root: Path, mask_folder: Path | None) -> Capture:
         capture.admit(name, photo if original == name else f"it is a copy of {original}")
     median_side = median([max(photo.size) for photo in capture.photos] or [0])
     least_side = min(THUMBNAIL_PIXELS, THUMBNAIL_SHARE * median_side)
-    capture.photos = [photo for photo in capture.photos if max(photo.size) >= least_side]
+    capture.passed_over = {photo.name: "it is a thumbnail" for photo in capture.photos if max(photo.size) < least_side}
+    capture.photos = [photo for photo in capture.photos if photo.name not in capture.passed_over]
     _add_videos(capture, [(file.relative_to(path).as_posix(), file) for file in videos])
     return capture
-
-
-def _without_twins(pictures: list[Path]) -> list[Path]:
-    """Less thumbnails, and RAW files that have a developed twin: beside them, or in a folder named for its format."""
-
-    def twin_key(file: Path) -> tuple[Path, str]:
-        folder = file.parent.parent if FORMAT_FOLDER.fullmatch(file.parent.name) else file.parent
-        return folder, file.stem.casefold()
-
-    pictures = [file for file in pictures if not THUMBNAIL_NAME.search(file.stem)]
-    developed = {twin_key(file) for file in pictures if file.suffix.lower() not in RAW_SUFFIXES}
-    return [file for file in pictures if file.suffix.lower() not in RAW_SUFFIXES or twin_key(file) not in developed]
 
 
 def _add_videos(capture: Capture, entries: list[tuple[str, Path]]) -> None:

@@ -9,12 +9,13 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from ..geometry import Array, Camera
-from ..jobfolder import files
+from ..jobfolder import files, places
 from ..protocol.errors import Refusal
 from .photos import DECODING_ERRORS, SUFFIXES, Photo, inspect
 
 MASK_FOLDERS = ("masks", "mask")
-IGNORED_FOLDERS = (*MASK_FOLDERS, "__macosx", "@eadir", "thumbnails", "thumbnail", "thumbs", "thmbnl")
+IGNORED_FOLDERS = (*MASK_FOLDERS, "__macosx", "@eadir")
+SHRINKINGS = range(1, 33)  # as in images_4
 QUARTER_TURNS = {6: 1, 3: 2, 8: 3}  # clockwise, by EXIF orientation
 MIRRORED_ORIENTATIONS = (2, 4, 5, 7)
 ASPECT_TOLERANCE = 0.02  # in the log of a camera's aspect ratio against its photo's
@@ -22,12 +23,26 @@ ASPECT_TOLERANCE = 0.02  # in the log of a camera's aspect ratio against its pho
 
 def visible_files(folder: Path, excluded: Path | None = None) -> Iterator[Path]:
     """Every file below a folder, less hidden ones, masks and earlier results."""
-    for parent, folders, names in os.walk(folder):
-        subfolders = [
-            Path(parent, name) for name in sorted(folders) if name[0] != "." and name.lower() not in IGNORED_FOLDERS
-        ]
+    for parent, folders, names in places.walk(folder):
+        subfolders = [parent / name for name in folders if name[0] != "." and name.lower() not in IGNORED_FOLDERS]
         folders[:] = [path.name for path in subfolders if path != excluded and not (path / files.JOB).exists()]
-        yield from (Path(parent, name) for name in sorted(names) if name[0] != ".")
+        yield from (parent / name for name in names if name[0] != ".")
+
+
+def entry(folder: Path, name: str) -> Path:
+    """The file or folder of that name, in any letter case."""
+    if (folder / name).exists():
+        return folder / name
+    return min(folder.glob("".join(f"[{letter.lower()}{letter.upper()}]" for letter in name)), default=folder / name)
+
+
+def first_folder(parent: Path, *names: str) -> Path | None:
+    return next((folder for name in names if (folder := entry(parent, name)).is_dir()), None)
+
+
+def photo_folder(parent: Path) -> Path | None:
+    """A data set's: `images`, or else the largest of its shrunken copies."""
+    return first_folder(parent, "images", *(f"images_{factor}" for factor in SHRINKINGS))
 
 
 def check_within(folder: Path, paths: Iterable[Path], source: Path) -> None:
@@ -38,10 +53,10 @@ def check_within(folder: Path, paths: Iterable[Path], source: Path) -> None:
             raise Refusal(f"{source} names a file outside its capture, which a server does not read. Put it inside.")
 
 
-def try_inspect(entry: tuple[str, Path]) -> Photo | str:
+def try_inspect(named: tuple[str, Path]) -> Photo | str:
     """The photo, or the reason to leave it out."""
     try:
-        return inspect(*entry)
+        return inspect(*named)
     except FileNotFoundError:
         return "its file is missing"
     except DECODING_ERRORS:
@@ -79,8 +94,7 @@ def upright_camera(camera: Camera, photo: Photo, source: Path) -> Camera:
         raise Refusal(f"{photo.path} is tagged as mirrored, so its pose in {source} cannot be used. Remove the tag.")
     turns = QUARTER_TURNS.get(photo.orientation, 0)
     if turns % 2 == 0 or _has_aspect(camera, photo.size[::-1]):
-        for _ in range(turns):
-            camera = camera.turned_clockwise()
+        camera = camera.turned_clockwise(turns)
     if not _has_aspect(camera, photo.size):
         stated = f"{camera.lens.width}x{camera.lens.height}"
         found = f"{photo.size[0]}x{photo.size[1]}"

@@ -11,13 +11,9 @@ from ..geometry import Array, Camera, Lens
 from ..protocol.errors import Refusal
 from .model import Capture, Solve
 from .photos import SUFFIXES, Photo, in_threads
-from .scan import rigid_pose, stored_size, try_inspect, upright_camera, visible_files
+from .scan import entry, first_folder, photo_folder, rigid_pose, stored_size, try_inspect, upright_camera, visible_files
 
 OPENCV_FROM_LLFF = np.array([[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, -1, 0], [0, 0, 0, 1]])  # its axes are down, right, back
-
-
-def first_folder(parent: Path, *names: str) -> Path | None:
-    return next((parent / name for name in names if (parent / name).is_dir()), None)
 
 
 def admit_folder(folder: Path, capture: Capture) -> list[Photo | None]:
@@ -30,7 +26,7 @@ def admit_folder(folder: Path, capture: Capture) -> list[Photo | None]:
 
 def read_llff(path: Path) -> Capture:
     """From `images`, or else from the largest of the shrunken copies `images_N`."""
-    file = path / "poses_bounds.npy"
+    file = entry(path, "poses_bounds.npy")
     try:
         table = np.load(file).astype(float)
     except (ValueError, EOFError, AttributeError) as error:
@@ -41,7 +37,7 @@ def read_llff(path: Path) -> Capture:
     near_bounds = table[:, 15]
     if not (matrices[:, :, 4] >= 1).all() or not (near_bounds > 0).all():
         raise Refusal(f"{file} must give a positive height, width, focal length and near bound in each row.")
-    folder = first_folder(path, "images", *(f"images_{factor}" for factor in range(1, 33)))
+    folder = photo_folder(path)
     solve = Solve({}, nearest=float(near_bounds.min()))
     capture = Capture(path, [], solve, sources=[file])
     photos = admit_folder(folder, capture) if folder else []
@@ -94,7 +90,7 @@ def read_nsvf(path: Path, poses: Path) -> Capture:
     folder = first_folder(path, "rgb", "images", "image")
     if not folder:
         raise Refusal(f"{path} has NSVF's poses but no photos. Put them in a folder called rgb.")
-    intrinsics_file = path / "intrinsics.txt"
+    intrinsics_file = entry(path, "intrinsics.txt")
     fx, fy, cx, cy = read_intrinsics(intrinsics_file)
     solve = Solve({})
     capture = Capture(path, [], solve, sources=[intrinsics_file])

@@ -7,7 +7,6 @@ import signal
 import socket
 import threading
 from dataclasses import fields
-from pathlib import Path
 from typing import IO, Any
 
 import platformdirs
@@ -16,6 +15,7 @@ from plenoprop_kernels.backends.cards import list_devices
 from plenoprop_kernels.errors import DeviceError
 
 from ..protocol.errors import Refusal
+from ..protocol.notation import GIGABYTES, read_quantity, typed_path
 from ..protocol.settings import Settings
 
 DEVICES_HELP = "the devices that take a job each, such as 0,1 or cpu (default: all)"
@@ -30,15 +30,17 @@ def devices_named(names: str) -> list[str]:
 
 def add_commands(commands: Any) -> None:
     state_option = {
-        "type": Path,
+        "type": typed_path,
         "default": platformdirs.user_state_path("plenoprop"),
         "help": "where keys and uploads are kept",
     }
     command = commands.add_parser("serve", help="run jobs for clients, over ZeroMQ")
     command.add_argument("--listen", nargs="?", const="*", metavar="HOST:PORT", help="admit paired clients too")
     command.add_argument("--devices", default="", help=DEVICES_HELP)
-    command.add_argument("--quota", type=float, default=200, metavar="GB", help="of uploads, for each paired client")
-    command.add_argument("--ticket", type=Path, help="where to write the address and keys for clients on this machine")
+    command.add_argument("--quota", default="200", metavar="GB", help="of uploads, for each paired client")
+    command.add_argument(
+        "--ticket", type=typed_path, help="where to write the address and keys for clients on this machine"
+    )
     command.add_argument("--attached", action="store_true", help="end when standard input closes")
     command.add_argument("--state", **state_option)
     command.set_defaults(handler=serve)
@@ -51,15 +53,19 @@ def add_commands(commands: Any) -> None:
     command.set_defaults(handler=pair)
 
     command = commands.add_parser("batch", help="reconstruct many captures, here or on a Dask cluster")
-    command.add_argument("sources", metavar="CAPTURE_OR_TOML", type=Path, nargs="+")
+    command.add_argument("sources", metavar="CAPTURE_OR_TOML", type=typed_path, nargs="+")
     command.add_argument(
-        "-o", "--out", metavar="FOLDER", type=Path, required=True, help="to hold a job folder for each"
+        "-o", "--out", metavar="FOLDER", type=typed_path, required=True, help="to hold a job folder for each"
     )
     command.add_argument("--devices", default="", help=DEVICES_HELP)
     command.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler")
-    command.add_argument("--tls-ca", default="", metavar="FILE", help="the cluster's authority")
-    command.add_argument("--tls-cert", default="", metavar="FILE", help="this client's certificate")
-    command.add_argument("--tls-key", default="", metavar="FILE", help="its key")
+    command.add_argument(
+        "--tls-ca", default="", type=os.path.expanduser, metavar="FILE", help="the cluster's authority"
+    )
+    command.add_argument(
+        "--tls-cert", default="", type=os.path.expanduser, metavar="FILE", help="this client's certificate"
+    )
+    command.add_argument("--tls-key", default="", type=os.path.expanduser, metavar="FILE", help="its key")
     Settings.add_options(command, defaults=False)
     command.set_defaults(handler=batch)
 
@@ -93,7 +99,7 @@ def serve(arguments: argparse.Namespace) -> None:
     with open_transport(ticket, listen, KeyStore(arguments.state)) as transport:
         if not arguments.attached:
             print(f"Serving on {transport.address} with {', '.join(jobs.devices)}. The ticket is {ticket}", flush=True)
-        store = Store(arguments.state.resolve() / "store", arguments.quota * 1e9)
+        store = Store(arguments.state.resolve() / "store", read_quantity(arguments.quota, "quota", GIGABYTES) * 1e9)
         Server(transport, jobs, store).serve(stop)
 
 

@@ -4,13 +4,12 @@ import argparse
 import json
 import signal
 import sys
-from pathlib import Path
 
 from .. import api
 from ..jobfolder.result import names_of
 from ..protocol.errors import JobError, Refusal, error_message
 from ..protocol.events import Done, Ending, Listener, Refused
-from ..protocol.notation import attach_negative_values
+from ..protocol.notation import attach_negative_values, typed_path
 from ..protocol.settings import CutoutSettings, EvaluateSettings, MeshSettings, RenderSettings, Settings
 from . import hosting
 
@@ -31,7 +30,7 @@ def make_parser() -> argparse.ArgumentParser:
         )
         command.add_argument("-o", "--out", required=True, help="the job folder")
         command.add_argument(
-            "--server", metavar="FILE", type=Path, help="run it on the server whose pairing line this holds"
+            "--server", metavar="FILE", type=typed_path, help="run it on the server whose pairing line this holds"
         )
         Settings.add_options(command)
         command.set_defaults(handler=run_goal)

@@ -13,9 +13,10 @@ from ..capture.cropping import warp_at
 from ..geometry import Array, unit
 from ..mesh.normals import vertex_normals
 from ..mesh.topology import diffused
+from ..poses.adjustment import Ties, rows_by_view
 from ..progress import Meter
 from ..views import camera_row, to_device
-from .alignment import Alignment, Ties, rows_by_view
+from .alignment import Alignment
 from .heights import HeightField
 from .hierarchy import FineMesh
 from .patches import NO_VIEW, SLOTS, Visibility, partition, split_views

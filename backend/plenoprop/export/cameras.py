@@ -15,7 +15,7 @@ from .. import isolation
 from ..capture.model import Capture, Solve, unique_labels
 from ..capture.photos import Photo, decode, in_threads
 from ..capture.scan import QUARTER_TURNS
-from ..geometry import OPENGL_FROM_OPENCV, Array, Lens, transform
+from ..geometry import DISTORTION_TERMS, OPENGL_FROM_OPENCV, Array, Lens, transform
 from ..jobfolder import files, places
 from ..jobfolder.storage import write_json
 
@@ -24,6 +24,11 @@ UNDISTORTED_PIXELS = 2048
 
 def posed_photos(capture: Capture, solve: Solve) -> list[Photo]:
     return [photo for photo in capture.photos if photo.name in solve.cameras]
+
+
+def quarter_turns(photo: Photo) -> int:
+    """Clockwise, from its pixels as nerfstudio reads them to upright. Pillow turns a TIFF by itself."""
+    return 0 if photo.path.suffix.lower() in (".tif", ".tiff") else QUARTER_TURNS.get(photo.orientation, 0)
 
 
 def write_cameras(
@@ -39,18 +44,22 @@ def write_cameras(
     labels = unique_labels([photo.name for photo in photos])
     frames = []
     for photo in photos:
-        camera = solve.cameras[photo.name].moved(world_from_solve)
+        turns = quarter_turns(photo)
+        camera = solve.cameras[photo.name].moved(world_from_solve).turned_clockwise(-turns)
         lens = camera.lens
         frame: dict[str, Any] = {"file_path": portable_path(photo.path), "label": labels[photo.name]}
         if photo.mask:
             frame["mask_path"] = portable_path(photo.mask)
         frame["held_out"] = photo.name in held_out
         frame |= {"w": lens.width, "h": lens.height, "fl_x": lens.fx, "fl_y": lens.fy}
-        frame |= {term: getattr(lens, term) for term in ("cx", "cy", "k1", "k2", "k3", "p1", "p2")}
+        frame |= {term: getattr(lens, term) for term in ("cx", "cy", *DISTORTION_TERMS)}
+        frame["camera_model"] = "OPENCV_FISHEYE" if lens.fisheye else "OPENCV"
+        if turns:
+            frame |= {"upright_photos": False, "quarter_turns": turns}
         frame["transform_matrix"] = (camera.pose @ OPENGL_FROM_OPENCV).tolist()
         frames.append(frame)
-    transforms = {"camera_model": "OPENCV", "upright_photos": True, "ply_file_path": files.POINTS, "frames": frames}
-    write_json(path, transforms)
+    shared = {"camera_model": frames[0]["camera_model"], "upright_photos": True, "ply_file_path": files.POINTS}
+    write_json(path, shared | {"frames": frames})
 
 
 def write_colmap(folder: Path, capture: Capture, solve: Solve, world_from_solve: Array) -> Path:
@@ -61,9 +70,7 @@ def write_colmap(folder: Path, capture: Capture, solve: Solve, world_from_solve:
     for photo in photos:
         name = photo.path.relative_to(root).as_posix()
         upright_camera = solve.cameras[photo.name]
-        stored_camera = upright_camera
-        for _ in range(-QUARTER_TURNS.get(photo.orientation, 0) % 4):
-            stored_camera = stored_camera.turned_clockwise()
+        stored_camera = upright_camera.turned_clockwise(-QUARTER_TURNS.get(photo.orientation, 0))
         model.cameras[name] = stored_camera.moved(world_from_solve)
         model.track_ids[name] = solve.track_ids[photo.name]
         model.keypoints[name] = upright_camera.transfer_pixels(solve.keypoints[photo.name], stored_camera)
@@ -73,22 +80,22 @@ def write_colmap(folder: Path, capture: Capture, solve: Solve, world_from_solve:
 
 
 def write_undistorted(folder: Path, capture: Capture, solve: Solve) -> None:
-    """Each photo as a lens with no distortion would have taken it, named by its label. No tags are carried over."""
+    """Each photo as a pinhole of its focal length would have taken it, named by its label. No tags are carried over."""
     photos = posed_photos(capture, solve)
     labels = unique_labels([photo.name for photo in photos])
 
     @lru_cache(4)
-    def undistortion_maps(lens: Lens) -> tuple[Array, Array]:
-        intrinsics = np.array([[lens.fx, 0, lens.cx - 0.5], [0, lens.fy, lens.cy - 0.5], [0, 0, 1]])
-        distortion = np.array([lens.k1, lens.k2, lens.p1, lens.p2, lens.k3])
-        size = (lens.width, lens.height)
-        return cv2.initUndistortRectifyMap(intrinsics, distortion, np.eye(3), intrinsics, size, cv2.CV_16SC2)
+    def source_pixels(lens: Lens) -> Array:
+        columns, rows = np.meshgrid(np.arange(lens.width) + 0.5, np.arange(lens.height) + 0.5)
+        rays = np.dstack([(columns - lens.cx) / lens.fx, (rows - lens.cy) / lens.fy, np.ones_like(rows)])
+        sources = lens.project(rays.reshape(-1, 3)).reshape(*rows.shape, 2) - 0.5
+        return sources.astype(np.float32)
 
     def write(photo: Photo) -> None:
         picture = decode(replace(photo, mask=None, alpha=False), UNDISTORTED_PIXELS)
         height, width = picture.shape[:2]
         lens = solve.cameras[photo.name].lens.resized(width, height)
-        undistorted = cv2.remap(picture, *undistortion_maps(lens), cv2.INTER_LINEAR)
+        undistorted = cv2.remap(picture, source_pixels(lens), None, cv2.INTER_LINEAR)
         Image.fromarray(undistorted).convert("RGB").save(folder / f"{labels[photo.name]}.jpg", quality=90)
 
     folder.mkdir(parents=True)

@@ -1,7 +1,5 @@
 """Camera paths for rendering: an orbit or a spiral, round the prop or before a forward-facing scene."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ..geometry import Array, Camera, Lens, fit_within, look_at
@@ -51,7 +49,7 @@ def forward_facing_path(eyes: Array, angles: Array, spiral: bool) -> list[Array]
 def orbit(cameras: list[Camera], field_from_solve: Array, forward: bool, frames: int, spiral: bool) -> list[Camera]:
     """A closed path, with the first photo's lens. Without photos, it goes round the field's unit sphere."""
     field_cameras = [camera.moved(field_from_solve) for camera in cameras] or [DEFAULT_CAMERA]
-    lens = replace(field_cameras[0].lens, k1=0, k2=0, k3=0, p1=0, p2=0)
+    lens = field_cameras[0].lens.pinhole()
     lens = lens.resized(*fit_within((lens.width, lens.height), MAX_FRAME_PIXELS))
     eyes = np.array([camera.position for camera in field_cameras])
     angles = np.arange(frames) * 2 * np.pi / frames

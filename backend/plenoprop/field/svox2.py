@@ -18,7 +18,17 @@ from .grid import interpolate_onto
 from .model import Field
 
 SPHERICAL_HARMONICS = 1  # svox2's basis_type
+NDC_MARGIN = 250  # pixels
 SH_ROW_SHAPES = ((3,), (12,), (27,))  # three channels of degree 0, 1 or 2
+
+
+def is_forward_facing(arrays: dict[str, Array]) -> bool:
+    """Its box is then the unit cube of NDC, widened by a margin on photos of a whole number of pixels."""
+    radius = np.broadcast_to(arrays.get("radius", 1.0), 3).astype(float)
+    if radius[2] != 1 or radius[:2].min() <= 1 or np.any(arrays.get("center", 0)):
+        return False
+    sides = 2 * NDC_MARGIN / (radius[:2] - 1)
+    return bool(np.allclose(sides, sides.round(), rtol=0, atol=0.02))
 
 
 def read_arrays(path: Path) -> dict[str, Array]:
@@ -40,6 +50,11 @@ def read_arrays(path: Path) -> dict[str, Array]:
         raise Refusal(f"{path} does not hold spherical harmonics of degree 2 or less. Train it with sh_dim 9.")
     if links.ndim != 3 or min(links.shape) < 2 or links.max() >= len(harmonics) or density.size != len(harmonics):
         raise Refusal(f"{path} is damaged: its links do not fit its voxels. Save it again.")
+    if is_forward_facing(arrays):
+        raise Refusal(
+            f"{path} is of a forward-facing scene, and does not hold the lens that its warp needs. "
+            "Train its LLFF folder with `plenoprop train` instead."
+        )
     return arrays
 
 

@@ -73,6 +73,19 @@ def candidates(texts: Iterable[str], start: Path) -> Iterator[Path]:
     yield from dict.fromkeys([*stated, *nearby])
 
 
+def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
+    """As `os.walk`, in order, and into linked folders too: each once, and none that holds the root."""
+    seen = set(root.resolve().parents)
+    for parent, folders, names in os.walk(root, followlinks=True):
+        real = Path(parent).resolve()
+        if real in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders.sort()
+        yield Path(parent), folders, sorted(names)
+
+
 def scrubbed(value: Any, start: Path, known: Iterable[Path]) -> Any:
     """A copy of some JSON in whose texts the `known` paths, and all that share a folder with them, are portable."""
     folders = {folder for path in (start, home(), *known) for folder in (path, *path.parents) if folder.name}

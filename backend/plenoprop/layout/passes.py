@@ -8,14 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial import KDTree
 
 from ..capture.model import Solve
 from ..geometry import Array, transform
-from .scene_layout import SceneLayout, on_prop
+from .scene_layout import CLUSTER_CELL, SceneLayout, on_prop
 
 NEAR_COSINE = np.cos(np.radians(25))  # between the axes of two photos that should share much
 BROKEN = 0.15  # of what near photos of one pass share: two passes share less
-FEWEST_MISSING = 60  # shared points, for their absence to be evidence
+FEWEST_MISSING = 25  # shared points, for their absence to be evidence
 PARTNERS = 4  # of a photo, in other passes
 FEWEST_PHOTOS = 5  # in a pass
 
@@ -87,9 +88,11 @@ def untried_pairs(solve: Solve) -> list[tuple[str, str]]:
 
 def find_passes(solve: Solve, layout: SceneLayout) -> Passes | None:
     """None if the prop stayed where it was."""
-    prop = on_prop(layout, transform(layout.object_from_solve, solve.points))
+    points = transform(layout.object_from_solve, solve.points)
+    prop = on_prop(layout, points)
+    room = KDTree(points[prop]).query(points, distance_upper_bound=2 * CLUSTER_CELL)[0] == np.inf
     prop_shared = shared_points(solve, prop)
-    room_shared = shared_points(solve, ~prop)
+    room_shared = shared_points(solve, room)
     near = np.triu(axis_cosines(solve) > NEAR_COSINE, 1)
     cases = [(True, prop_shared, room_shared)]
     if prop_shared.trace() > room_shared.trace():  # only then would the solver follow the prop

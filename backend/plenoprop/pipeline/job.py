@@ -1,11 +1,14 @@
 """What every stage of one job shares: its settings, its folder, its listener and its report so far."""
 
+from collections import Counter
 from collections.abc import Container
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from ..capture.model import Capture
+from ..capture.preparing import SKIPPED
+from ..capture.read import OUTSIDE
 from ..jobfolder import files
 from ..jobfolder.cache import StageCache
 from ..jobfolder.folder import JobFolder
@@ -51,6 +54,7 @@ class Job:
             "summary": "",
             "advice": [],
             "rejected_photos": {},
+            "passed_over": {},
             "goal": goal,
             "name": files.prop_name(capture),
             "capture": str(capture),
@@ -68,6 +72,16 @@ class Job:
     def report(self) -> Report:
         return self.findings | as_facts(self.cautions) | {"stages": self.stages.facts()}
 
+    def tell_of_passed_over(self) -> None:
+        self.findings["passed_over"] = self.capture.passed_over
+        for reason, count in Counter(self.capture.passed_over.values()).items():
+            first = next(name for name, why in self.capture.passed_over.items() if why == reason)
+            text = f"{first} was passed over: {reason}." + f" So were {count - 1} more." * (count > 1)
+            if reason == OUTSIDE:
+                self.meter.caution(Topic.SKIPPED_INPUT, text)
+            else:
+                self.meter.note(text)
+
     def give_verdict(self, verdict: Verdict) -> None:
         coverage = asdict(verdict)
         self.findings["rejected_photos"] = coverage.pop("left_out")
@@ -75,7 +89,7 @@ class Job:
         self.findings["summary"] = verdict.summary()
         self.findings["coverage"] = coverage
         self.meter.note(verdict.summary())
-        for loss in describe_losses(verdict.left_out):
+        for loss in describe_losses({name: why for name, why in verdict.left_out.items() if why != SKIPPED}):
             self.meter.caution(Topic.PHOTO_LEFT_OUT, loss)
         for advice in verdict.advice:
             self.meter.note(advice)

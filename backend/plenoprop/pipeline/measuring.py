@@ -1,12 +1,11 @@
 """The length that `size_of` names: between two points, or between the things at two pixels of a photo."""
 
 import math
-from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..capture.model import Solve
+from ..capture.model import Solve, photos_called
 from ..geometry import Array, Camera, transform
 from ..protocol.errors import Refusal
 from ..protocol.notation import Measure
@@ -18,10 +17,7 @@ KEYPOINT_REACH = 0.02  # of the picture: how far from a pixel a sparse point may
 
 
 def find_photo(typed: str, solve: Solve, setting: str = "size_of") -> str:
-    wanted = typed.replace("\\", "/").casefold()
-    paths = {name: PurePosixPath(name.casefold()) for name in solve.cameras}
-    names = [name for name, path in paths.items() if wanted == str(path)]
-    names = names or [name for name, path in paths.items() if wanted in (path.name, path.stem)]
+    names = photos_called(typed, solve.cameras)
     if len(names) != 1:
         raise Refusal(
             f"{typed}, in {setting}, is the name of {len(names)} posed photos. Give one's path in the capture."

@@ -1,7 +1,6 @@
 """Poses the photos on the prop, however its surroundings behaved: fixed to it, still behind it, or left as it moved."""
 
 import tempfile
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
@@ -15,13 +14,13 @@ from ..capture.photos import Photo
 from ..geometry import Array
 from ..layout.passes import Passes, find_passes, untried_pairs
 from ..layout.scene_layout import cameras_up, estimate_layout
-from ..poses.posing import ENOUGH_POSED, Unposed, pose_capture
+from ..poses.posing import pose_capture
 from ..poses.surroundings import RoomTest, Sightings, StillBackground, across_passes, behind_turntable, rough_mask
 from ..progress import Meter
-from ..protocol.errors import Refusal
 from ..protocol.events import Topic
 
 TIGHT_MARGIN, WIDE_MARGIN = 8, 28  # pixels of a rough mask
+ENOUGH_POSED = 0.9  # of the photos
 MOST_TURN = np.radians(3)
 LEAST_JOINED = 0.8  # of the photos that were posed on the room
 NOT_JOINED = (
@@ -40,17 +39,18 @@ class Posing:
     solve: Solve
     surroundings: str = FIXED
     up: Array | None = None  # as in the first pass, where there are several
+    fault: str | None = None  # why the solve cannot be right
 
 
 def pose_within(
     photos: list[Photo], sightings: dict[str, Sightings], is_room: RoomTest, device: str, meter: Meter
-) -> Solve:
+) -> tuple[Solve, str | None]:
     """Features are sought round what is known of the prop, and matches on the room are dropped.
 
     If photos drop out, they are sought further afield.
     """
 
-    def attempt(margin: int) -> Solve:
+    def attempt(margin: int) -> tuple[Solve, str | None]:
         with tempfile.TemporaryDirectory() as folder:
             masked = list(photos)
             for number, photo in enumerate(photos):
@@ -60,14 +60,10 @@ def pose_within(
                     masked[number] = replace(photo, mask=path)
             return pose_capture(masked, device, meter, is_room)
 
-    try:
-        tight = attempt(TIGHT_MARGIN)
-    except Unposed:
-        return attempt(WIDE_MARGIN)
-    with suppress(Unposed):
-        if len(tight.cameras) < ENOUGH_POSED * len(photos):
-            return max(tight, attempt(WIDE_MARGIN), key=lambda solve: len(solve.cameras))
-    return tight
+    solve, fault = tight = attempt(TIGHT_MARGIN)
+    if not fault and len(solve.cameras) >= ENOUGH_POSED * len(photos):
+        return tight
+    return max(tight, attempt(WIDE_MARGIN), key=lambda outcome: (not outcome[1], len(outcome[0].cameras)))
 
 
 def sightings_in(solve: Solve, passes: Passes) -> dict[str, Sightings]:
@@ -92,13 +88,7 @@ def true_to_passes(joined: Solve, on_room: Solve, passes: Passes) -> Solve:
             apart = np.array([Rotation.from_matrix(np.array(turns) @ turn.T).magnitude() for turn in turns])
             from_medoid = apart[apart.sum(1).argmin()]
             astray |= set(compress(names, from_medoid > MOST_TURN))
-    kept = [name for name in joined.cameras if name not in astray]
-    return replace(
-        joined,
-        cameras={name: joined.cameras[name] for name in kept},
-        track_ids={name: joined.track_ids[name] for name in kept},
-        keypoints={name: joined.keypoints[name] for name in kept},
-    )
+    return joined.only([name for name in joined.cameras if name not in astray])
 
 
 def join_passes(photos: list[Photo], solve: Solve, passes: Passes, device: str, meter: Meter) -> Posing:
@@ -106,13 +96,12 @@ def join_passes(photos: list[Photo], solve: Solve, passes: Passes, device: str, 
     meter.note(f"The prop was moved against its surroundings. Joining its {count} passes.")
     if passes.posed_on_room:
         is_room = across_passes(solve.cameras, passes.numbers)
-        try:
-            joined = pose_within(photos, sightings_in(solve, passes), is_room, device, meter)
-        except Unposed as failure:
-            raise Refusal(NOT_JOINED.format(count)) from failure
-        solve = true_to_passes(joined, solve, passes)
-        if len(solve.cameras) < LEAST_JOINED * len(passes.numbers):
-            raise Refusal(NOT_JOINED.format(count))
+        joined, fault = pose_within(photos, sightings_in(solve, passes), is_room, device, meter)
+        joined = true_to_passes(joined, solve, passes)
+        if fault or len(joined.cameras) < LEAST_JOINED * len(passes.numbers):
+            groups = [[name for name in solve.cameras if passes.numbers[name] == number] for number in range(count)]
+            return Posing(replace(solve.only(groups[0]), groups=groups[1:]), fault=NOT_JOINED.format(count))
+        solve = joined
     first = min(passes.numbers[name] for name in solve.cameras if name in passes.numbers)
     upright = [camera for name, camera in solve.cameras.items() if passes.numbers.get(name) == first]
     return Posing(solve, MOVED, cameras_up(upright))
@@ -121,27 +110,19 @@ def join_passes(photos: list[Photo], solve: Solve, passes: Passes, device: str, 
 def pose_on_prop(photos: list[Photo], may_mask: bool, device: str, meter: Meter) -> Posing:
     """Without `may_mask`, a still background is refused."""
     surroundings = FIXED
-    failure = None
     try:
-        try:
-            solve = pose_capture(photos, device, meter)
-            if may_mask and (untried := untried_pairs(solve)):
-                solve = pose_capture(photos, device, meter, also=untried)
-        except StillBackground as still:
-            if not may_mask:
-                raise
-            meter.note("The background stays still, as behind a turntable. Posing the photos on what turns.")
-            surroundings = STILL
-            solve = pose_within(photos, still.sightings, behind_turntable, device, meter)
-    except Unposed as unposed:  # a prop that moved makes the matches contradict each other
-        failure = unposed
-        solve = unposed.solve
-    if len(solve.points) and may_mask and not all(photo.masked for photo in photos):
+        solve, fault = pose_capture(photos, device, meter, find_pairs=untried_pairs if may_mask else None)
+    except StillBackground as still:
+        if not may_mask:
+            raise
+        meter.note("The background stays still, as behind a turntable. Posing the photos on what turns.")
+        surroundings = STILL
+        solve, fault = pose_within(photos, still.sightings, behind_turntable, device, meter)
+    if solve.cameras and may_mask and not all(photo.masked for photo in photos):
         layout = estimate_layout(list(solve.cameras.values()), solve.points, prop_only=False)
-        if (passes := find_passes(solve, layout)) and (passes.posed_on_room or not failure):
+        # A prop that moved makes the matches contradict each other.
+        if (passes := find_passes(solve, layout)) and (passes.posed_on_room or not fault):
             return join_passes(photos, solve, passes, device, meter)
-    if failure:
-        raise Refusal(str(failure))
-    if surroundings == FIXED and may_mask and untried_pairs(solve):
+    if not fault and surroundings == FIXED and may_mask and untried_pairs(solve):
         meter.caution(Topic.PHOTOS_DISAGREE, RUNS_DISAGREE)
-    return Posing(solve, surroundings)
+    return Posing(solve, surroundings, fault=fault)

@@ -17,9 +17,10 @@ from ..jobfolder.cache import open_stage
 from ..jobfolder.origin import Origin, stored_path
 from ..jobfolder.publishing import Publication, portable_report, publish_refusal, publishing
 from ..jobfolder.storage import digest
+from ..poses.checks import Unposed
 from ..progress import Meter
 from ..protocol.errors import Refusal
-from ..report.page import Gallery, write_page
+from ..report.page import Gallery, contact_sheet, write_page
 from ..segment.mask_files import with_made_masks
 from .job import Job, Report
 from .records import unpack_cameras
@@ -112,5 +113,10 @@ def publish_failure(job: Job, error: Exception) -> None:
         "reason": str(error),
         "files": [files.PAGE, files.REPORT],
     }
+    report["unfinished_stages"] = job.stages.unfinished()
+    gallery = Gallery()
+    if isinstance(error, Unposed):
+        report["groups"] = {title: [photo.name for photo in photos] for title, photos in error.groups.items()}
+        gallery.groups = {title: contact_sheet(photos) for title, photos in error.groups.items()}
     report = portable_report(report, job.folder.path, job.inputs())
-    publish_refusal(job.folder, report, lambda path: write_page(path, report, Gallery()))
+    publish_refusal(job.folder, report, lambda path: write_page(path, report, gallery))

@@ -1,6 +1,6 @@
 """Results as plain arrays, for the job folder."""
 
-from dataclasses import astuple, fields
+from dataclasses import astuple, fields, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -24,6 +24,7 @@ def pack_cameras(cameras: dict[str, Camera]) -> dict[str, Array]:
 
 def unpack_cameras(arrays: dict[str, Array]) -> dict[str, Camera]:
     lenses = [Lens(int(width), int(height), *rest) for width, height, *rest in arrays["lenses"].tolist()]
+    lenses = [replace(lens, fisheye=bool(lens.fisheye)) for lens in lenses]
     return dict(zip(arrays["names"].tolist(), map(Camera, lenses, arrays["poses"]), strict=True))
 
 
@@ -48,9 +49,8 @@ def unpack_solve(arrays: dict[str, Array]) -> Solve:
         for name in ("track_ids", "keypoints")
     )
     nearest, error = (float(arrays[name]) or None for name in ("nearest", "reprojection_error"))
-    return Solve(
-        cameras, arrays["points"], arrays["colours"], track_ids, keypoints, nearest, error, arrays["apart"].tolist()
-    )
+    groups = [arrays["apart"].tolist()] if arrays["apart"].size else []  # the stage's facts tell them apart
+    return Solve(cameras, arrays["points"], arrays["colours"], track_ids, keypoints, nearest, error, groups)
 
 
 def pack_dataclass(record: Any) -> dict[str, Array]:

@@ -44,6 +44,9 @@ class Stage:
             self.peak = max(self.peak, memory_in_use())
         self.listener(event)
 
+    def spent(self) -> dict[str, Any]:
+        return {"seconds": round(time.monotonic() - self.meter.began, 2), "gigabytes": round(self.peak / 1e9, 2)}
+
     def run(self, inputs: list[Any], compute: Callable[[Meter], Record], low: float = 0.0) -> Stored:
         stored = self.cache.recall(self.name, inputs)
         reused = stored is not None
@@ -52,11 +55,7 @@ class Stage:
                 self.listener(caution)
         else:
             arrays, facts = compute(self.meter.part(low, 0.99, ""))
-            facts |= as_facts(self.cautions) | {
-                "token": uuid.uuid4().hex,
-                "seconds": round(time.monotonic() - self.meter.began, 2),
-                "gigabytes": round(self.peak / 1e9, 2),
-            }
+            facts |= as_facts(self.cautions) | {"token": uuid.uuid4().hex} | self.spent()
             stored = self.cache.store(self.name, inputs, arrays, facts)
         self.meter.advance(1, "unchanged" if reused else f"{stored.facts['seconds']:.0f} s")
         self.facts = stored.facts | {"reused": reused}
@@ -82,6 +81,10 @@ class Stages:
 
     def facts(self) -> dict[str, dict[str, Any]]:
         return {name: stage.facts for name, stage in self.begun.items() if stage.facts}
+
+    def unfinished(self) -> dict[str, dict[str, Any]]:
+        """What a stage that did not end had spent."""
+        return {name: stage.spent() for name, stage in self.begun.items() if not stage.facts}
 
     def files(self) -> dict[str, Path]:
         return {name: stage.file for name, stage in self.begun.items() if stage.file}

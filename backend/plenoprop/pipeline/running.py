@@ -36,6 +36,7 @@ def run_job(
     job.findings["rejected_photos"] = job.capture.left_out
     with job.folder.claim(job.capture.folders()):
         try:
+            job.tell_of_passed_over()
             return run_stages(job)
         except (Refusal, JobError) as error:
             with suppress(Refusal, OSError):

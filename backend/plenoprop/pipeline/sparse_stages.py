@@ -1,6 +1,7 @@
 """The stages up to the verdict. They import no PyTorch unless there may be a card, so that a verdict comes quickly."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,12 +12,16 @@ from ..capture.photos import Photo
 from ..geometry import Array, Camera
 from ..jobfolder.storage import key_of
 from ..layout.scene_layout import SceneLayout, estimate_layout
+from ..poses.calibration import describe_lenses
+from ..poses.checks import Unposed, shortfall_of
+from ..poses.given import check_given
 from ..poses.verdict import Verdict, judge
 from ..progress import Meter
+from ..protocol.errors import Refusal
 from ..segment.given import judge_masks
 from .devices import matching_device
 from .job import Job
-from .pose_stage import FIXED, MOVED, Posing, pose_on_prop
+from .pose_stage import FIXED, MOVED, pose_on_prop
 from .records import pack_solve, unpack_solve
 from .runner import Record
 
@@ -24,6 +29,7 @@ if TYPE_CHECKING:
     from ..segment.hull import Selection
 
 FRAMES_SHARE = 0.7  # of the photos stage's time, where there are videos
+SOLVER_REVISION = 2  # raised in place of the stage's, which would cost a data set with its own poses its trained field
 
 
 @dataclass
@@ -73,7 +79,7 @@ def prepare_photos(job: Job) -> tuple[Capture, Array]:
     cache = job.folder.cache
     frames_share = FRAMES_SHARE if job.capture.videos else 0.0
     whole = preparing.with_frames(job.capture, job.settings.masks, cache, stage.meter.part(0, frames_share, ""))
-    whole = preparing.with_previews(whole, cache)
+    whole = preparing.with_previews(preparing.without_skipped(whole, job.settings.skipped), cache)
     has_mask_files = any(photo.mask for photo in whole.photos)
 
     def compute(meter: Meter) -> Record:
@@ -92,20 +98,36 @@ def prepare_photos(job: Job) -> tuple[Capture, Array]:
     return capture, thumbnails
 
 
-def pose_photos(job: Job, capture: Capture, thumbnails: Array) -> Posed:
-    def compute(meter: Meter) -> Record:
-        if capture.solve:
-            posing = Posing(capture.solve)
-        else:
-            posing = pose_on_prop(capture.photos, may_mask, matching_device(job.settings.device), meter)
-        solve = posing.solve
-        facts = {"posed": len(solve.cameras), "points": len(solve.points), "surroundings": posing.surroundings}
-        return pack_solve(solve), facts | ({} if posing.up is None else {"up": posing.up.tolist()})
-
+def solve_poses(job: Job, capture: Capture, meter: Meter) -> Record:
+    """A solve that cannot be right is kept too, with its fault."""
     may_mask = job.settings.masks != "none"
-    inputs = [capture.fingerprint()] if capture.solve else [capture.fingerprint(), may_mask]
-    stored = job.stages.begin("poses").run(inputs, compute)
+    posing = pose_on_prop(capture.photos, may_mask, matching_device(job.settings.device), meter)
+    solve = posing.solve
+    if not solve.cameras:
+        raise Refusal(posing.fault)
+    facts = {"posed": len(solve.cameras), "points": len(solve.points), "surroundings": posing.surroundings}
+    facts |= {"lens": describe_lenses(solve), "other_groups": solve.groups, "fault": posing.fault}
+    return pack_solve(solve), facts | ({} if posing.up is None else {"up": posing.up.tolist()})
+
+
+def check_poses(job: Job, given: Solve, photos: list[Photo], meter: Meter) -> Record:
+    checked = check_given(given, photos, matching_device(job.settings.device), meter)
+    facts = {"posed": len(checked.solve.cameras), "points": len(given.points), "surroundings": FIXED}
+    return pack_solve(checked.solve), facts | {"origin": checked.origin.tolist()}
+
+
+def pose_photos(job: Job, capture: Capture, thumbnails: Array) -> Posed:
+    stage = job.stages.begin("poses")
+    if capture.solve:
+        stored = stage.run([capture.fingerprint()], partial(check_poses, job, capture.solve, capture.photos))
+    else:
+        inputs = [capture.fingerprint(), job.settings.masks != "none", SOLVER_REVISION]
+        stored = stage.run(inputs, partial(solve_poses, job, capture))
     solve = unpack_solve(stored.arrays)
+    solve.groups = stored.facts.get("other_groups", [])
+    shortfall = shortfall_of(solve, capture.photos)
+    if fault := stored.facts.get("fault") or (None if job.settings.largest_group else shortfall):
+        raise Unposed(fault, capture.photos, solve)
     by_name = dict(zip((photo.name for photo in capture.photos), thumbnails, strict=True))
     key = key_of(stored.key, [camera.pose.tolist() for camera in solve.cameras.values()])
     up = np.array(stored.facts["up"]) if "up" in stored.facts else None
@@ -114,7 +136,10 @@ def pose_photos(job: Job, capture: Capture, thumbnails: Array) -> Posed:
 
 
 def judge_capture(posed: Posed, layout: SceneLayout) -> Verdict:
-    reasons = {photo.name: "it shares too little with the others" for photo in posed.capture.photos}
+    reason = (
+        "its given pose does not fit what it shows" if posed.capture.solve else "it shares too little with the others"
+    )
+    reasons = {photo.name: reason for photo in posed.capture.photos}
     reasons |= dict.fromkeys(posed.solve.apart, "it is in a group that could not be joined to the rest")
     unposed = {name: reason for name, reason in reasons.items() if name not in posed.solve.cameras}
     return judge(posed.solve, layout.object_from_solve, posed.thumbnails, posed.capture.left_out | unposed)

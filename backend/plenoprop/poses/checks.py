@@ -5,23 +5,65 @@ import numpy as np
 from ..capture.model import Solve
 from ..capture.photos import Photo
 from ..capture.read import FEWEST_PHOTOS
-from ..geometry import Lens, unit
+from ..geometry import Array, Camera, Lens, unit
+from ..protocol.errors import Refusal
 from .problem import Pair
+from .view_graph import ViewGraph
 
 FEWEST_POINTS = 50
 NARROWEST_VIEW = 3  # degrees, along the longer side
 WIDEST_VIEW = 140  # likewise
+WIDEST_FISHEYE = 220
 MOST_DISTORTION = 0.4  # how far a corner is displaced, against its distance from the centre
+FEWEST_INLIERS = 40  # verified matches, in a pair that is checked against the poses
+MOST_EPIPOLAR_ERROR = 4.0  # pixels, for a pair's median match
 MOST_INCONSISTENT = 0.25  # the share of the pairs that match
 WIDEST_STEP = 50  # degrees between consecutive photos whose matches the poses do not explain
 LEAST_PARALLAX = np.radians(4)  # between the two cameras that are furthest apart, as the points see them
 OVERLAP_ADVICE = "Walk round one prop in small steps, so that each photo shares most of its view with the next."
 
 
+class Unposed(Refusal):
+    """It holds the photos by the groups that they fell into."""
+
+    def __init__(self, fault: str, photos: list[Photo], solve: Solve) -> None:
+        super().__init__(fault)
+        groups = {f"Group {number}": set(names) for number, names in enumerate([solve.cameras, *solve.groups], 1)}
+        groups["Not posed"] = {photo.name for photo in photos}.difference(*groups.values())
+        self.groups = {
+            title: [photo for photo in photos if photo.name in names] for title, names in groups.items() if names
+        }
+
+    def __reduce__(self) -> tuple[type[Refusal], tuple[str]]:
+        """It leaves its process as a plain refusal."""
+        return Refusal, (str(self),)
+
+
 def is_plausible(lens: Lens) -> bool:
-    field_of_view = np.degrees(2 * np.arctan(max(lens.width, lens.height) / 2 / lens.fx))
-    distortion = lens.k1 * (lens.width**2 + lens.height**2) / 4 / lens.fx**2
-    return bool(NARROWEST_VIEW < field_of_view < WIDEST_VIEW and abs(distortion) < MOST_DISTORTION)
+    half_side = max(lens.width, lens.height) / 2 / lens.fx
+    field_of_view = np.degrees(2 * (half_side if lens.fisheye else np.arctan(half_side)))
+    radial, _ = lens.distortion(np.array([[lens.width, lens.height]]) / 2 / lens.fx)
+    widest = WIDEST_FISHEYE if lens.fisheye else WIDEST_VIEW
+    return bool(NARROWEST_VIEW < field_of_view < widest and abs(radial.item() - 1) < MOST_DISTORTION)
+
+
+def epipolar_angles(baseline: Array, first_rays: Array, second_rays: Array) -> Array:
+    """From each of the second rays to the plane through the baseline and its match."""
+    return np.abs((unit(np.cross(baseline, first_rays)) * second_rays).sum(-1))
+
+
+def pair_consistency(
+    graph: ViewGraph, cameras: dict[int, Camera], matches: dict[Pair, Array], fewest_inliers: int = FEWEST_INLIERS
+) -> dict[Pair, bool]:
+    """For each pair of posed photos that plainly match, whether the poses explain their matches."""
+    rays = {number: camera.rays(graph.all_features(number).keypoints) for number, camera in cameras.items()}
+    consistent = {}
+    for (a, b), inliers in matches.items():
+        if a in cameras and b in cameras and len(inliers) >= fewest_inliers:
+            baseline = cameras[b].position - cameras[a].position
+            angles = epipolar_angles(baseline, rays[a][inliers[:, 0]], rays[b][inliers[:, 1]])
+            consistent[a, b] = bool(np.median(angles) * cameras[b].lens.fx < MOST_EPIPOLAR_ERROR)
+    return consistent
 
 
 def view_angle(solve: Solve, photos: list[Photo], pair: Pair) -> float:
@@ -42,12 +84,23 @@ def sequence_breaks(solve: Solve, photos: list[Photo], consistent: dict[Pair, bo
     return [pair for pair in doubtful if view_angle(solve, photos, pair) > WIDEST_STEP]
 
 
+def shortfall_of(solve: Solve, photos: list[Photo]) -> str | None:
+    """Why a solve, though it may be right, should not be used unasked."""
+    posed = len(solve.cameras)
+    if posed >= len(photos) / 2:
+        return None
+    return (
+        f"The photos share too little: only {posed} of {len(photos)} could be posed together. The report shows the "
+        "groups. Add photos from between them, leave some out with skip, or set largest_group to go on with those."
+    )
+
+
 def fault_of(solve: Solve, photos: list[Photo], consistent: dict[Pair, bool]) -> str | None:
     """Why a solve cannot be right, and the remedy. `consistent` says which of the pairs that match it accounts for."""
     posed = len(solve.cameras)
     if not posed:
         return f"The photos share nothing that can be matched, or the camera never moved. {OVERLAP_ADVICE}"
-    if posed < max(FEWEST_PHOTOS, len(photos) / 2) or len(solve.points) < FEWEST_POINTS:
+    if posed < FEWEST_PHOTOS or len(solve.points) < FEWEST_POINTS:
         return f"The photos share too little: only {posed} of {len(photos)} could be posed together. {OVERLAP_ADVICE}"
 
     positions = np.array([camera.position for camera in solve.cameras.values()])
@@ -56,7 +109,7 @@ def fault_of(solve: Solve, photos: list[Photo], consistent: dict[Pair, bool]) ->
         return f"The camera hardly moved, so the photos hold no depth. {OVERLAP_ADVICE}"
 
     if np.mean([is_plausible(camera.lens) for camera in solve.cameras.values()]) < 0.5:
-        return "The photos fit only a lens that no camera has. Do not crop, zoom or stabilise them, or use a fisheye."
+        return "The photos fit only a lens that no camera has. Use them as they were taken, with no stabilising."
 
     if breaks := sequence_breaks(solve, photos, consistent):
         first, second = (photos[number].name for number in breaks[0])

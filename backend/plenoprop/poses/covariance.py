@@ -6,12 +6,11 @@ Each pose's covariance is the inverse of its information matrix JᵀJ, with the 
 first order, into the picture at the prop's distance.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from ..capture.model import Solve
 from ..geometry import Array, Camera
+from .adjustment import POSE_TERMS, jacobians
 from .aim import aimed_points, convergence_point
 
 OUTLIER_SHARE = 0.05  # of a photo's points, those with the most leverage, that may be false
@@ -22,30 +21,26 @@ MOST_RELATIVE_UNCERTAINTY = 10.0  # times the median camera's
 
 def pose_jacobians(camera: Camera, points: Array) -> Array:
     """Of each point's projection, by the camera's rotation and translation, as (points, 2, 6)."""
-    local = (points - camera.position) @ camera.pose[:3, :3]
-    depths = local[:, 2:, None]
-    by_translation = (np.eye(3)[:2] - local[:, :2, None] / depths * [0, 0, 1]) / depths
-    by_rotation = np.cross(local[:, None], by_translation)
-    return np.concatenate([by_rotation, by_translation], 2)
+    return jacobians(camera, points)[..., :POSE_TERMS]
 
 
-def pose_covariance(jacobians: Array) -> Array:
+def pose_covariance(slopes: Array) -> Array:
     """6x6, for unit variance in each observation."""
-    information = np.einsum("nai,naj->ij", jacobians, jacobians)
+    information = np.einsum("nai,naj->ij", slopes, slopes)
     return np.linalg.pinv(information, 1e-14)
 
 
-def projected_variances(jacobians: Array, covariance: Array) -> Array:
+def projected_variances(slopes: Array, covariance: Array) -> Array:
     """Of each point's projection, summed over both axes."""
-    return np.einsum("nai,ij,naj->n", jacobians, covariance, jacobians)
+    return np.einsum("nai,ij,naj->n", slopes, covariance, slopes)
 
 
 def pose_uncertainty(camera: Camera, points: Array, prop: Array) -> float:
     """The standard deviation of the prop's position in the picture, against that of each keypoint."""
-    jacobians = pose_jacobians(camera, points)
-    leverages = projected_variances(jacobians, pose_covariance(jacobians))
-    trusted = np.argsort(leverages)[: int((1 - OUTLIER_SHARE) * len(jacobians))]
-    covariance = pose_covariance(jacobians[trusted])
+    slopes = pose_jacobians(camera, points)
+    leverages = projected_variances(slopes, pose_covariance(slopes))
+    trusted = np.argsort(leverages)[: int((1 - OUTLIER_SHARE) * len(slopes))]
+    covariance = pose_covariance(slopes[trusted])
     on_axis = camera.position + camera.pose[:3, 2] * np.linalg.norm(prop - camera.position)
     variance = projected_variances(pose_jacobians(camera, on_axis[None]), covariance)[0]
     return float(np.sqrt(variance))
@@ -63,9 +58,4 @@ def without_uncertain_cameras(solve: Solve) -> Solve:
     median = float(np.median(list(uncertainties.values())))
     threshold = max(MOST_UNCERTAINTY, MOST_RELATIVE_UNCERTAINTY * median)
     well_constrained = [name for name, uncertainty in uncertainties.items() if uncertainty <= threshold]
-    return replace(
-        solve,
-        cameras={name: solve.cameras[name] for name in well_constrained},
-        track_ids={name: solve.track_ids[name] for name in well_constrained},
-        keypoints={name: solve.keypoints[name] for name in well_constrained},
-    )
+    return solve.only(well_constrained)

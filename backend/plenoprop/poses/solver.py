@@ -1,52 +1,71 @@
-"""Incremental structure from motion, by COLMAP (Schönberger and Frahm 2016), from matches.
+"""Incremental structure from motion, by COLMAP (Schönberger and Frahm 2016), from verified matches.
 
 This imports pycolmap, so it runs only through `isolation`.
 """
 
 import itertools
-import tempfile
 import zlib  # noqa: F401  # must come before pycolmap
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pycolmap
 
-from ..capture.colmap import to_solve
+from ..capture.colmap import to_colmap_camera, to_solve
 from ..capture.model import Solve
-from ..geometry import Array
+from ..geometry import Lens
 from ..progress import Meter
 from ..protocol.events import Listener
-from .problem import Pair, Problem
+from .problem import LensPrior, Problem
 
-FEWEST_INLIERS = 40  # verified matches, in a pair that is checked against the poses
-MOST_EPIPOLAR_ERROR = 4.0  # pixels, for a pair's median match
+MOST_GROUPS = 4
+FEWEST_INLIERS = 18  # that pose a photo against a solve; guided matching then has to bear it out
+LEAST_INLIER_SHARE = 0.1
 
 
-def write_problem(path: Path, problem: Problem) -> None:
+def colmap_cameras(problem: Problem) -> list[pycolmap.Camera]:
+    """One for each photo. Those that share a lens have one id."""
+    lenses = [problem.known_lenses.get(number, prior) for number, prior in enumerate(problem.priors)]
+    cameras: dict[Lens | LensPrior, pycolmap.Camera] = {}
+    for camera_id, lens in enumerate(dict.fromkeys(lenses), 1):
+        if isinstance(lens, Lens):
+            camera = to_colmap_camera(lens, camera_id)
+        else:
+            camera = pycolmap.Camera.create_from_model_name(camera_id, "SIMPLE_RADIAL", lens.focal, *lens.size)
+        camera.has_prior_focal_length = isinstance(lens, Lens) or lens.from_exif
+        cameras[lens] = camera
+    for number, start in problem.start.items():
+        if number not in problem.known_lenses:
+            lens = start.lens
+            cameras[lenses[number]].params = [lens.fx, lens.cx, lens.cy, lens.k1]
+    return [cameras[lens] for lens in lenses]
+
+
+def load_problem(problem: Problem, cameras: list[pycolmap.Camera]) -> pycolmap.DatabaseCache:
     """Photo n is image n + 1, named by its number, so that COLMAP never sees a user's file name."""
-    with pycolmap.Database.open(path) as database, pycolmap.DatabaseTransaction(database):
-        camera_ids = {}
-        for lens in dict.fromkeys(problem.lenses):
-            camera = pycolmap.Camera.create_from_model_name(0, "SIMPLE_RADIAL", lens.focal, *lens.size)
-            camera.has_prior_focal_length = lens.from_exif
-            camera_ids[lens] = database.write_camera(camera)
-        for number, (lens, keypoints) in enumerate(zip(problem.lenses, problem.keypoints, strict=True)):
-            image = pycolmap.Image(name=str(number), camera_id=camera_ids[lens], image_id=number + 1)
+    with pycolmap.Database.open(":memory:") as database:
+        for camera in {camera.camera_id: camera for camera in cameras}.values():
+            database.write_camera(camera, True)
+        for number, (camera, keypoints) in enumerate(zip(cameras, problem.keypoints, strict=True)):
+            image = pycolmap.Image(name=str(number), camera_id=camera.camera_id, image_id=number + 1)
             database.write_image(image, True)
             database.write_keypoints(number + 1, keypoints.astype(np.float32))
         for (a, b), matches in problem.matches.items():
-            database.write_matches(a + 1, b + 1, matches)
+            geometry = pycolmap.TwoViewGeometry()
+            geometry.config = pycolmap.TwoViewGeometryConfiguration.UNCALIBRATED
+            geometry.inlier_matches = matches
+            database.write_two_view_geometry(a + 1, b + 1, geometry)
+        return pycolmap.DatabaseCache.create(database, pycolmap.DatabaseCacheOptions())
 
 
-def map_photos(database: Path, count: int, meter: Meter) -> list[pycolmap.Reconstruction]:
-    """The largest model comes first."""
+def mapping_options(problem: Problem, cameras: list[pycolmap.Camera]) -> pycolmap.IncrementalPipelineOptions:
     options = pycolmap.IncrementalPipelineOptions(
         random_seed=0,
         num_threads=1,  # more make two runs differ, and hardly speed up problems of this size
         extract_colors=False,
         min_model_size=3,
-        max_num_models=4,
+        max_num_models=MOST_GROUPS,
+        multiple_models=not problem.start,
+        fix_existing_frames=problem.hold_start,
+        constant_cameras={cameras[number].camera_id for number in problem.known_lenses},
         ba_global_frames_ratio=1.5,
         ba_global_points_ratio=1.5,
         ba_global_max_refinements=1,
@@ -55,70 +74,60 @@ def map_photos(database: Path, count: int, meter: Meter) -> list[pycolmap.Recons
         ba_local_max_refinements=1,
         ba_local_max_num_iterations=4,
     )
-    registered = itertools.count(2)
-    models = pycolmap.incremental_mapping(
-        database,
-        database.parent,
-        database.parent,
-        options,
-        next_image_callback=lambda: meter.advance(0.95 * min(next(registered) / count, 1)),
-    )
-    return sorted(models.values(), key=lambda model: -model.num_reg_images())
+    if problem.start:
+        options.triangulation.ignore_two_view_tracks = problem.hold_start  # they stiffen a weak link
+        options.mapper.abs_pose_min_num_inliers = FEWEST_INLIERS
+        options.mapper.abs_pose_min_inlier_ratio = LEAST_INLIER_SHARE
+    return options
 
 
-def epipolar_error(first: Any, second: Any, first_keypoints: Array, second_keypoints: Array) -> float:
-    """Between two registered images: the median distance from the second's keypoints to their lines, in pixels."""
-
-    def rays(image: Any, keypoints: Array) -> Array:
-        return np.pad(image.camera.cam_from_img(keypoints), ((0, 0), (0, 1)), constant_values=1)
-
-    second_from_first = second.cam_from_world() * first.cam_from_world().inverse()
-    essential = pycolmap.essential_matrix_from_pose(second_from_first)
-    lines = rays(first, first_keypoints) @ essential.T
-    residuals = np.abs((lines * rays(second, second_keypoints)).sum(1))
-    distances = residuals / np.hypot(lines[:, 0], lines[:, 1]).clip(1e-12)
-    return float(np.median(distances) * second.camera.focal_length)
-
-
-def pair_consistency(model: pycolmap.Reconstruction, path: Path, problem: Problem) -> dict[Pair, bool]:
-    """For each pair of posed photos that plainly match, whether the poses explain their matches."""
-    registered = set(model.reg_image_ids())
-    consistent = {}
-    with pycolmap.Database.open(path) as database:
-        for a, b in problem.matches:
-            if not {a + 1, b + 1} <= registered:
-                continue
-            inliers: Any = database.read_two_view_geometry(a + 1, b + 1).inlier_matches
-            if len(inliers) < FEWEST_INLIERS:
-                continue
-            in_a, in_b = np.asarray(inliers)[::4].T
-            first = model.images[a + 1]
-            second = model.images[b + 1]
-            error = epipolar_error(first, second, problem.keypoints[a][in_a], problem.keypoints[b][in_b])
-            consistent[a, b] = error < MOST_EPIPOLAR_ERROR
-    return consistent
+def restart(
+    model: pycolmap.Reconstruction,
+    problem: Problem,
+    cache: pycolmap.DatabaseCache,
+    options: pycolmap.IncrementalPipelineOptions,
+) -> None:
+    """Give an empty model the poses to start from, and the points that all the matches make with them."""
+    model.load(cache)
+    for number, camera in problem.start.items():
+        frame = model.frame(model.images[number + 1].frame_id)
+        frame.rig_from_world = pycolmap.Rigid3d(np.linalg.inv(camera.pose)[:3])
+        model.register_frame(frame.frame_id)
+    mapper = pycolmap.IncrementalMapper(cache)
+    mapper.begin_reconstruction(model)
+    for number in problem.start:
+        mapper.triangulate_image(options.get_triangulation(), number + 1)
+    mapper.filter_points(options.get_mapper())
+    adjustment = options.get_global_bundle_adjustment()
+    adjustment.ceres.loss_function_type = pycolmap.LossFunctionType.CAUCHY
+    if not problem.hold_start:
+        mapper.iterative_global_refinement(1, 0, options.get_mapper(), adjustment, options.get_triangulation())
+    mapper.end_reconstruction(False)
 
 
-def solve_matches(problem: Problem, meter: Meter, listener: Listener) -> tuple[Solve, dict[Pair, bool]]:
-    """The largest model, with photos named by their numbers; and which pairs are consistent with it."""
+def solve_matches(problem: Problem, meter: Meter, listener: Listener) -> list[Solve]:
+    """The groups that could be posed, the largest first, with photos named by their numbers."""
     pycolmap.set_random_seed(0)
     meter.listener = listener
-    with tempfile.TemporaryDirectory() as folder:
-        database = Path(folder, "database.db")
-        write_problem(database, problem)
-        meter.part(0, 0.15, "checking matches")
-        verification = pycolmap.TwoViewGeometryOptions()
-        verification.ransac.mergedict({"random_seed": 0, "max_num_trials": 500, "min_num_trials": 20})
-        pycolmap.geometric_verification(database, two_view_geometry_options=verification)
-        models = map_photos(database, len(problem.keypoints), meter.part(0.15, 1, "placing cameras"))
-        if not models:
-            return Solve({}), {}
-        largest, *smaller = models
-        consistent = pair_consistency(largest, database, problem)
-    for point in largest.points3D.values():
-        observation = point.track.element(point.track.length() // 2)
-        point.color = problem.colours[observation.image_id - 1][observation.point2D_idx]
-    solve = to_solve(largest)
-    in_smaller = {str(image_id - 1) for model in smaller for image_id in model.reg_image_ids()}
-    solve.apart = sorted(in_smaller.difference(solve.cameras))
-    return solve, consistent
+    cameras = colmap_cameras(problem)
+    cache = load_problem(problem, cameras)
+    options = mapping_options(problem, cameras)
+    manager = pycolmap.ReconstructionManager()
+    if problem.start:
+        restart(manager.get(manager.add()), problem, cache, options)
+
+    pipeline = pycolmap.IncrementalPipeline(options, cache, manager)
+    registered = itertools.count(max(len(problem.start), 2))
+    pipeline.add_callback(
+        pycolmap.IncrementalPipelineCallback.NEXT_IMAGE_REG_CALLBACK,
+        lambda: meter.advance(0.95 * min(next(registered) / len(cameras), 1)),
+    )
+    pipeline.run()
+
+    models = sorted(map(manager.get, range(manager.size())), key=lambda model: -model.num_reg_images())
+    for model in models:
+        model.update_point_3d_errors()
+        for point in model.points3D.values():
+            observation = point.track.element(point.track.length() // 2)
+            point.color = problem.colours[observation.image_id - 1][observation.point2D_idx]
+    return list(map(to_solve, models))

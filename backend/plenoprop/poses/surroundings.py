@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ..geometry import Array, Camera, fit_within, unit
+from ..geometry import Array, Camera, fit_within
 from ..protocol.errors import Refusal
+from .matching import epipolar_normals
 from .problem import Pair
 
 # Keypoints and lengths are shares of the picture's width and height.
@@ -91,15 +92,6 @@ def check_background(names: list[str], keypoints: list[Array], matches: dict[Pai
         )
 
 
-def pinhole_rays(camera: Camera, keypoints: Array) -> Array:
-    """Their directions, in the cameras' frame, at a depth of 1."""
-    lens = camera.lens
-    matrix = np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]])
-    distortion = np.array([lens.k1, lens.k2, lens.p1, lens.p2, lens.k3])
-    flat = cv2.undistortPoints(keypoints[:, None] * [lens.width, lens.height], matrix, distortion)[:, 0]
-    return np.pad(flat, ((0, 0), (0, 1)), constant_values=1) @ camera.pose[:3, :3].T
-
-
 def across_passes(cameras: dict[str, Camera], passes: dict[str, int]) -> RoomTest:
     """`cameras` are posed on the room. Between two passes, a match that obeys them cannot be on the prop."""
 
@@ -108,10 +100,11 @@ def across_passes(cameras: dict[str, Camera], passes: dict[str, int]) -> RoomTes
             return np.zeros(len(first), bool)
         a = cameras[first_name]
         b = cameras[second_name]
-        rays_a = unit(pinhole_rays(a, first))
-        rays_b = unit(pinhole_rays(b, second))
+        keypoints = first * [a.lens.width, a.lens.height]
+        rays_a = a.rays(keypoints)
+        rays_b = b.rays(second * [b.lens.width, b.lens.height])
         tolerance = EPIPOLAR_TOLERANCE * b.lens.width / b.lens.fx
-        normals = unit(np.cross(b.position - a.position, rays_a))  # of the epipolar planes
+        normals = epipolar_normals(a, b, keypoints)
         on_plane = np.abs(np.einsum("nd,nd->n", normals, rays_b)) < tolerance
         return on_plane | (np.linalg.norm(rays_a - rays_b, axis=1) < 3 * tolerance)  # from one spot there is no plane
 

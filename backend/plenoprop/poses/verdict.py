@@ -154,7 +154,7 @@ def solve_advice(solve: Solve) -> list[str]:
             "used. Add photos from between the groups."
         )
     if (solve.reprojection_error or 0) > MOST_REPROJECTION_ERROR:
-        advice.append("The cameras fit loosely. Do not zoom between photos, and keep the prop from shifting.")
+        advice.append("The cameras fit loosely. Hold the camera still for each photo, and keep the prop from shifting.")
     return advice
 
 

@@ -1,8 +1,10 @@
-"""Parses the settings that are written as short texts: a region, a floor, clicks, and the ends of a size."""
+"""Parses settings that are written as short texts: quantities, a region, a floor, clicks, and the ends of a size."""
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from .errors import Refusal
 
@@ -10,6 +12,12 @@ NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 SEPARATOR = r"[\s,;()\[\]]{1,8}"
 PHOTO_AND_PIXELS = re.compile(rf"(.*[^\s,;]){SEPARATOR}" + SEPARATOR.join([f"({NUMBER})"] * 4) + r"[\s)\]]*")
 PHOTO_AND_PIXEL = re.compile(rf"(?:(.*[^\s,;]){SEPARATOR})?[(\[]?({NUMBER}){SEPARATOR}({NUMBER})[\s)\]]*")
+QUANTITY = re.compile(r"([-+]?[\d.,]+(?:e[-+]?\d+)?)([a-z]*)")
+GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+COUNTS = {"k": 1e3, "m": 1e6}
+METRES = {"mm": 1e-3, "cm": 1e-2, "m": 1.0, "in": 0.0254, "ft": 0.3048}
+GIGABYTES = {"mb": 1e-3, "g": 1.0, "gb": 1.0, "gib": 2**30 / 1e9, "tb": 1e3}
+SECONDS = {"s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0}
 MOST_CLICKS = 20
 SIDES = ("longest", "height")
 MAX_TEXT_LENGTH = 1000
@@ -22,6 +30,31 @@ class Measure:
     side: str = ""
     ends: tuple[tuple[float, ...], ...] = ()
     photo: str = ""
+
+
+def read_quantity(text: str, setting: str, units: Mapping[str, float], whole: bool = False) -> float:
+    """A number as people type it, in the setting's own unit: 20k, 20,000, 0,3 or 30 cm."""
+    match = QUANTITY.fullmatch(re.sub(r"[\s_]", "", text).lower())
+    if not match or (match[2] and match[2] not in units):
+        endings = f" It may end in {', '.join(units)}." if units else ""
+        raise Refusal(f"The setting {setting} must be a number, and {text!r} is not.{endings}")
+    digits, unit = match.groups()
+    if GROUPED.fullmatch(digits):
+        if not whole and digits.count(",") == 1 and "." not in digits:
+            raise Refusal(
+                f"The comma in {text!r}, for {setting}, may part thousands or decimals. Use a point, or none."
+            )
+        digits = digits.replace(",", "")
+    digits = digits.replace(",", ".")
+    value = float(digits) * units.get(unit, 1) if re.fullmatch(NUMBER, digits) else math.nan
+    if not math.isfinite(value) or (whole and abs(value - round(value)) > 1e-6):
+        raise Refusal(f"The setting {setting} must be a {'whole ' * whole}number, and {text!r} is not.")
+    return round(value) if whole else float(f"{value:.15g}")
+
+
+def typed_path(text: str) -> Path:
+    """No shell expands the ~ in --option=~/folder."""
+    return Path(text).expanduser()
 
 
 def numbers_in(text: str) -> list[float]:

@@ -1,12 +1,24 @@
 """The one description of each job's settings. The command line, the wire and the panel are all made from it."""
 
 import argparse
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from typing import Any, ClassVar, Self
 
 from .errors import Refusal
-from .notation import MAX_TEXT_LENGTH, read_clicks, read_floor, read_measure, read_region
+from .notation import (
+    COUNTS,
+    GIGABYTES,
+    MAX_TEXT_LENGTH,
+    METRES,
+    SECONDS,
+    read_clicks,
+    read_floor,
+    read_measure,
+    read_quantity,
+    read_region,
+)
 
 DEVICES = ("auto", "cpu", "cuda")
 TEXTURES = {"1k": 1024, "2k": 2048, "4k": 4096, "8k": 8192}
@@ -19,6 +31,18 @@ def _setting(default: Any, help: str, **details: Any) -> Any:
     return field(default=default, metadata={"help": help, **details})
 
 
+def _as_meant(setting: Field[Any], value: Any) -> Any:
+    """From a text as people type it: a keyword in any letter case, or a number with its unit."""
+    if not isinstance(value, str) or len(value) > MAX_TEXT_LENGTH:
+        return value
+    details = setting.metadata
+    kind = type(setting.default)
+    if kind in (int, float):
+        return read_quantity(value, setting.name, details.get("units", COUNTS if kind is int else {}), kind is int)
+    keyword = value.strip().lower()
+    return keyword if keyword in (*details.get("choices", ()), *details.get("path_unless", ())) else value
+
+
 class BaseSettings:
     """A dataclass whose fields state their own types, choices and limits."""
 
@@ -26,7 +50,8 @@ class BaseSettings:
 
     def __post_init__(self) -> None:
         for setting in fields(self):
-            value = getattr(self, setting.name)
+            value = _as_meant(setting, getattr(self, setting.name))
+            object.__setattr__(self, setting.name, value)
             kind = type(setting.default)
             int_for_float = kind is float and type(value) is int
             if type(value) is not kind and not int_for_float:
@@ -50,7 +75,9 @@ class BaseSettings:
             if "path_unless" in setting.metadata
         }
         return {
-            name: value for name, value in values.items() if name in keywords and value not in ("", *keywords[name])
+            name: value
+            for name, value in values.items()
+            if name in keywords and str(value).strip().lower() not in ("", *keywords[name])
         }
 
     @property
@@ -70,7 +97,7 @@ class BaseSettings:
                 help = details["help"]
                 if setting.default != "":
                     help += f" (default: {setting.default})"
-                convert = str.lower if "choices" in details else type(setting.default)
+                convert = str.lower if "choices" in details else str
                 parser.add_argument(option, type=convert, default=default, choices=details.get("choices"), help=help)
 
     @classmethod
@@ -105,18 +132,27 @@ class Settings(BaseSettings):
     region: str = _setting("", REGION_HELP)
     keep: str = _setting("prop", "prop, or all that is in the region: a group, or the ground", choices=("prop", "all"))
     floor: str = _setting("", "Where the prop stands: x,y,z for the origin, for the way up, and if wished for X")
-    size: float = _setting(0.0, "A known length in metres, for real scale; 0 gives none", limits=(0, 100_000))
+    size: float = _setting(
+        0.0, "A known length in metres, for real scale; 0 gives none", limits=(0, 100_000), units=METRES
+    )
     size_of: str = _setting("longest", "What the size is of: longest, height, 'x,y,z x,y,z' or 'PHOTO x,y x,y'")
     holdout: int = _setting(0, "Keep back every Nth photo to judge the result; 0 keeps none", limits=(0, 10_000))
-    seconds: float = _setting(0.0, "Time to spend on training; 0 leaves it to the quality", limits=(0, 86_400))
+    seconds: float = _setting(
+        0.0, "Time to spend on training; 0 leaves it to the quality", limits=(0, 86_400), units=SECONDS
+    )
     scene: str = _setting(
         "auto", "The kind of scene; auto chooses from the cameras", choices=("auto", "bounded", "360", "forward")
     )
     memory: float = _setting(
-        0.0, "Gigabytes that the field and the prop may use; 0 takes most of what is free", limits=(0, 4096)
+        0.0,
+        "Gigabytes that the field and the prop may use; 0 takes most of what is free",
+        limits=(0, 4096),
+        units=GIGABYTES,
     )
     pick: str = _setting("", "Things that are part of the prop, each as a pixel of a photo: 'PHOTO x,y; PHOTO x,y'")
     drop: str = _setting("", "Things that are not part of the prop, written as for pick")
+    skip: str = _setting("", "Photos to leave out, by their names, parted by commas")
+    largest_group: bool = _setting(False, "Go on with the largest group of photos, even if it is under half of them")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -132,6 +168,10 @@ class Settings(BaseSettings):
         read_measure(self.size_of)
         read_clicks(self.pick, "pick")
         read_clicks(self.drop, "drop")
+
+    @property
+    def skipped(self) -> list[str]:
+        return [name for part in re.split("[,;\n]", self.skip) if (name := part.strip().strip("\"'"))]
 
     @property
     def extra_formats(self) -> set[str]:

@@ -4,14 +4,13 @@ Uploads are addressed by their SHA-256, and transfers both ways resume where the
 """
 
 import hashlib
-import os
 import platform
 import shutil
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path, PurePosixPath
 
-from ..jobfolder import derived, files
+from ..jobfolder import derived, files, places
 from ..jobfolder.folder import JobFolder
 from ..jobfolder.origin import Origin
 from ..jobfolder.result import names_of
@@ -50,11 +49,11 @@ def walk_inputs(roots: dict[str, Path]) -> Iterator[tuple[str, Path]]:
             raise Refusal(f"{root} does not exist. Check the path.")
         if root.is_file():
             yield root_name, root
-        for parent, folders, names in os.walk(root):
+        for parent, folders, names in places.walk(root):
             folders[:] = [
                 folder for folder in folders if not is_hidden(folder) and not Path(parent, folder, files.JOB).exists()
             ]
-            for name in sorted(names):
+            for name in names:
                 if not is_hidden(name):
                     path = Path(parent, name)
                     yield f"{root_name}/{path.relative_to(root).as_posix()}", path

@@ -9,7 +9,6 @@ from scipy import ndimage
 from ..capture.model import Solve
 from ..capture.photos import Photo
 from ..geometry import Array
-from ..poses.surroundings import pinhole_rays
 from ..protocol.errors import Refusal
 from .prompting import View
 from .prompts import Prompt, whole_thing
@@ -50,4 +49,5 @@ def lift(segmenter: "Segmenter", click: Click, solve: Solve, centre: Array) -> T
 
     nearest = np.argsort(np.linalg.norm(pixels[inside] - place * mask.shape[::-1], axis=1))[:NEAREST_POINTS]
     depth = np.median(depths[inside][nearest]) if len(nearest) else camera.project(centre[None])[1][0]
-    return Thing(own, foreign, camera.position + depth * pinhole_rays(camera, place)[0])
+    ray = camera.rays(place * [camera.lens.width, camera.lens.height])[0]
+    return Thing(own, foreign, camera.position + depth * ray / (ray @ camera.pose[:3, 2]))

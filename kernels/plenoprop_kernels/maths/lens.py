@@ -1,4 +1,4 @@
-"""Between pixels and rays, through OpenCV's lens model: a pinhole with Brown-Conrady distortion."""
+"""Between pixels and rays: a pinhole or an equidistant fisheye, with Brown-Conrady distortion, as in OpenCV."""
 
 import math
 
@@ -7,13 +7,16 @@ from .vectors import dot, read, write
 
 UNDISTORT_ITERATIONS = 12
 UNDISTORT_TOLERANCE = f32(2e-5)  # on the ideal image plane
+TINY = f32(1e-9)
+LEAST_ANGLE = f32(1e-5)  # keeps the axis itself from dividing by zero
 
 
 def distortion(camera: Array, x: Real, y: Real) -> Vector:
     """The lens's radial factor and tangential shift at a point of the ideal image plane."""
     r2 = x * x + y * y
     p1, p2 = camera[Camera.P1], camera[Camera.P2]
-    radial = ONE + r2 * (camera[Camera.K1] + r2 * (camera[Camera.K2] + r2 * camera[Camera.K3]))
+    higher_terms = camera[Camera.K3] + r2 * camera[Camera.K4]
+    radial = ONE + r2 * (camera[Camera.K1] + r2 * (camera[Camera.K2] + r2 * higher_terms))
     shift_x = TWO * p1 * x * y + p2 * (r2 + TWO * x * x)
     shift_y = TWO * p2 * x * y + p1 * (r2 + TWO * y * y)
     return radial, shift_x, shift_y
@@ -24,9 +27,14 @@ def project(camera: Array, point: Vector) -> Vector:
     centre = read(camera, Camera.POSITION)
     offset = (point[0] - centre[0], point[1] - centre[1], point[2] - centre[2])
     depth = dot(offset, read(camera, Camera.FORWARD))
-    inverse_depth = ONE / max(depth, f32(1e-9))
-    x = dot(offset, read(camera, Camera.RIGHT)) * inverse_depth
-    y = dot(offset, read(camera, Camera.DOWN)) * inverse_depth
+    right = dot(offset, read(camera, Camera.RIGHT))
+    down = dot(offset, read(camera, Camera.DOWN))
+    to_ideal = ONE / max(depth, TINY)
+    if camera[Camera.FISHEYE] > ZERO:
+        radius = f32(math.sqrt(right * right + down * down)) + TINY
+        to_ideal = f32(math.atan(radius * to_ideal)) / radius
+    x = right * to_ideal
+    y = down * to_ideal
     u, v = ZERO, ZERO
     distance = ZERO
     if depth > ZERO and x * x + y * y < camera[Camera.REACH]:  # far off axis, the polynomial folds back into view
@@ -51,11 +59,15 @@ def unproject(camera: Array, u: Real, v: Real, ray: Array) -> None:
         x, y = next_x, next_y
         if moved < UNDISTORT_TOLERANCE:
             break
-    inverse_length = ONE / math.sqrt(x * x + y * y + ONE)
+    z = ONE
+    if camera[Camera.FISHEYE] > ZERO:
+        angle = f32(math.sqrt(x * x + y * y)) + LEAST_ANGLE
+        z = angle / f32(math.tan(angle))
+    inverse_length = ONE / math.sqrt(x * x + y * y + z * z)
     for axis in range(3):
         ray[Ray.ORIGIN + axis] = camera[Camera.POSITION + axis]
         ray[Ray.DIRECTION + axis] = inverse_length * (
-            x * camera[Camera.RIGHT + axis] + y * camera[Camera.DOWN + axis] + camera[Camera.FORWARD + axis]
+            x * camera[Camera.RIGHT + axis] + y * camera[Camera.DOWN + axis] + z * camera[Camera.FORWARD + axis]
         )
     ray[Ray.NEAR] = camera[Camera.NEAR]
 
