@@ -55,6 +55,8 @@ def list_runs(bench: Bench) -> dict[str, Callable[[str], Figures]]:
         "asset-speed": partial(props.asset_speed, bench),
         "meshes": partial(meshes.compare, bench),
         "fox-poses": partial(posing.fox, bench),
+        **dict.fromkeys(posing.HARD_CAPTURES, partial(posing.real, bench)),
+        **dict.fromkeys(posing.AWKWARD_LENSES, partial(posing.awkward, bench)),
         **dict.fromkeys(studio.SCENES, partial(growth.rendered, bench)),
         "triangles": partial(growth.triangles, bench),
         "many-large": partial(posing.many_large_photos, bench),

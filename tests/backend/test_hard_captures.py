@@ -12,7 +12,8 @@ import synthetic
 from plenoprop import Refusal, Settings
 from plenoprop.capture.read import read_capture
 from plenoprop.geometry import OPENGL_FROM_OPENCV
-from plenoprop.poses import posing
+from plenoprop.poses.poser import THOROUGH, Poser
+from plenoprop.poses.stragglers import try_harder
 from plenoprop.progress import Meter
 from programs import cameras_in, degrees_off
 
@@ -47,13 +48,13 @@ def test_a_background_that_repeats_does_not_fold_an_orbit_in_any_order(tmp_path)
 
 
 def test_a_straggler_is_brought_in_and_what_is_solved_is_kept(photos):
-    poser = posing.Poser(read_capture(photos.folder).photos, "numpy", None, Meter())
+    poser = Poser(read_capture(photos.folder).photos, "numpy", None, Meter())
     stragglers = [10, 11, 12]
     poser.mapping.forget(stragglers)
     poser.graph.inliers = {key: own for key, own in poser.graph.inliers.items() if set(key[1]).isdisjoint(stragglers)}
     solved = poser.mapping.cameras
     tried = set(poser.graph.tried)
-    poser.try_harder(posing.THOROUGH, Meter())
+    try_harder(poser, THOROUGH, Meter())
     assert len(poser.mapping.cameras) == 36
     for number, camera in solved.items():
         np.testing.assert_allclose(poser.mapping.cameras[number].pose, camera.pose, atol=1e-3)

@@ -30,9 +30,12 @@ def solve(folder, cameras, **settings):
     return lenses, np.median(degrees_off(folder / "out", true))
 
 
-def test_a_zoom_with_no_tags_gets_its_own_lens(tmp_path):
+@pytest.mark.parametrize("first_zoomed", [20, 31], ids=["a run", "one photo"])
+def test_a_zoom_with_no_tags_gets_its_own_lens(tmp_path, first_zoomed):
     cameras = synthetic.ring(32)
-    cameras[20:] = [replace(camera, lens=replace(camera.lens, fx=590, fy=590)) for camera in cameras[20:]]
+    cameras[first_zoomed:] = [
+        replace(camera, lens=replace(camera.lens, fx=590, fy=590)) for camera in cameras[first_zoomed:]
+    ]
     lenses, degrees = solve(tmp_path, cameras)
     assert sorted({round(lens.fx, 6) for lens in lenses}) == pytest.approx([420, 590], rel=0.01)
     assert degrees < 0.1

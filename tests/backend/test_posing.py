@@ -27,7 +27,7 @@ from plenoprop.poses import features
 from plenoprop.poses.checks import fault_of
 from plenoprop.poses.covariance import without_uncertain_cameras
 from plenoprop.poses.matching import Matcher
-from plenoprop.poses.posing import WHOLE_PHOTO
+from plenoprop.poses.poser import WHOLE_PHOTO
 from plenoprop.poses.verdict import judge
 from programs import cameras_in, worst_degrees
 

@@ -32,6 +32,7 @@ TESTED_SIGHTINGS = 150  # for each photo
 FITTED_SIGHTINGS = 1000
 LEAST_EXPLAINED = 0.02  # of the squared residuals, for a richer model to be worth its time
 DISTORTION_COUNTS = (1, 2, 5)  # of the lens terms, from k1 on
+MISFIT = 1.5  # times the median error
 ZOOM_GAP = 0.02  # between the logarithms of two zooms' focal lengths
 FEWEST_FOR_DISTORTION = 3  # photos of one zoom
 FISHEYE_ANGLE = np.radians(42)  # to a corner, from which a fisheye is tried
@@ -71,10 +72,13 @@ class LensModel:
                 columns[:, term] = columns.max() + 1 + group
         return sharing(columns)
 
-    def richer(self) -> Iterator["LensModel"]:
+    def richer(self, misfits: Array) -> Iterator["LensModel"]:
+        """`misfits` marks the photos that fit far worse than the rest."""
         each = np.arange(len(self.zooms))
         if self.zooms.max() < each.max():
             yield replace(self, zooms=each)
+            if misfits.any():
+                yield replace(self, zooms=numbered(self.zooms, np.where(misfits, each, -1)))
         if self.centres is None:
             yield replace(self, centres=self.distortions)
         if self.centres is None or self.centres.max() < each.max():
@@ -140,6 +144,11 @@ class Bundle:
 
     def errors(self) -> Array:
         return np.linalg.norm(residuals_of(self.cameras, self.ties), axis=1)
+
+    def misfits(self) -> Array:
+        errors = self.errors()
+        counts = np.bincount(self.ties.views, minlength=len(self.cameras))
+        return np.bincount(self.ties.views, errors > MISFIT * np.median(errors), len(counts)) > counts / 2
 
     def measure_noise(self) -> None:
         self.ties.information[:] = np.eye(2) / (np.median(self.errors()) ** 2 + 1e-6)
@@ -269,7 +278,7 @@ class Calibration:
         if changed:
             self.model = replace(self.model, centres=np.arange(len(bundle.cameras)))
             self.fit(bundle, self.model)
-        while (richer := bundle.best_of(self.model, list(self.model.richer()))) is not self.model:
+        while (richer := bundle.best_of(self.model, list(self.model.richer(bundle.misfits())))) is not self.model:
             self.model = richer
             self.fit(bundle, richer)
             changed = True

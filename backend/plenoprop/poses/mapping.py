@@ -52,10 +52,17 @@ class Mapping:
         self.calibrated = False  # whether its lenses are of a model that COLMAP lacks
 
     @property
-    def cameras(self) -> dict[int, Camera]:
-        """Upright, at the features' sizes."""
-        solved = {int(key): camera for key, camera in self.solve.cameras.items()}
-        return {n: camera.turned_clockwise(is_portrait(self.photos[n].size)) for n, camera in sorted(solved.items())}
+    def solve(self) -> Solve:
+        return self._solve
+
+    @solve.setter
+    def solve(self, solve: Solve) -> None:
+        """Its `cameras` are by number, upright, and at the features' sizes."""
+        self._solve = solve
+        solved = sorted((int(key), camera) for key, camera in solve.cameras.items())
+        self.cameras: dict[int, Camera] = {
+            n: own.turned_clockwise(is_portrait(self.photos[n].size)) for n, own in solved
+        }
 
     def known_lenses(self) -> dict[int, Lens]:
         """A photo that is not posed yet takes the lens of the nearest in order that has its tags and size."""

@@ -114,10 +114,12 @@ class Matcher:
             self.whitening = whitening_of([own.descriptors for own in features.values()])
         mean, axes = self.whitening
         self.features |= features
-        self.descriptors |= {n: self.placed(unit((own.descriptors - mean) @ axes)) for n, own in features.items()}
+        self.descriptors |= {
+            n: self.placed(unit((own.descriptors - mean) @ axes), np.float16) for n, own in features.items()
+        }
 
-    def placed(self, values: Array) -> Any:
-        return self.xp.asarray(values.astype(np.float32), device=self.device)
+    def placed(self, values: Array, kind: type = np.float32) -> Any:
+        return self.xp.asarray(values.astype(kind), device=self.device)
 
     @cached_property
     def vlad_similarity(self) -> Array:
@@ -131,7 +133,7 @@ class Matcher:
         """
         xp = self.xp
         a, b = pair
-        first, second = self.descriptors[a][:most], self.descriptors[b][:most]
+        first, second = (xp.asarray(self.descriptors[number][:most], dtype=xp.float32) for number in pair)
         if min(len(first), len(second)) < 2:
             return np.zeros((0, 2), np.uint32)
         cosines = first @ second.T
