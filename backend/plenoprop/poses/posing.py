@@ -32,7 +32,9 @@ def pose_capture(
         gain = mapping.calibrate()
         calibrated_on = mapping.solve
         if gain > GREAT_GAIN:  # the wrong lens will have cost points, and perhaps photos
-            poser.graph.match(poser.matches(), THOROUGH, lens_meter)
+            lenses = {camera.lens for camera in mapping.cameras.values()}
+            if len(lenses) > len(photos) / 2:  # a lens for each photo takes more matches to fit
+                poser.graph.match(poser.matches(), THOROUGH, lens_meter)
             mapping.carry_on(poser.matches(), lens_meter)
         bring_in_stragglers(poser, meter.part(0.9, 0.97, ""))
         if len(mapping.solve.cameras) > len(calibrated_on.cameras):
