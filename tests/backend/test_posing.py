@@ -29,7 +29,7 @@ from plenoprop.poses.covariance import without_uncertain_cameras
 from plenoprop.poses.matching import Matcher
 from plenoprop.poses.poser import WHOLE_PHOTO
 from plenoprop.poses.verdict import judge
-from programs import cameras_in, worst_degrees
+from programs import cameras_in, degrees_off, worst_degrees
 
 
 @pytest.mark.parametrize("plain", [False, True], ids=["cluttered", "plain"])
@@ -37,7 +37,8 @@ def test_a_turntable_is_solved_on_what_turns(tmp_path, plain):
     true, _ = synthetic.turntable(tmp_path / "photos", plain)
     report = plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out")
     assert report["stages"]["poses"]["surroundings"] == ("fixed" if plain else "still")  # plainness is no evidence
-    assert worst_degrees(tmp_path / "out", true) < 1.5
+    assert worst_degrees(tmp_path / "out", true) < 2  # the prop is 100 pixels wide
+    assert np.median(degrees_off(tmp_path / "out", true)) < 0.5
     if not plain:
         with pytest.raises(Refusal, match=r"as behind a turntable.* Set masks to auto"):
             plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out", Settings(masks="none"))
@@ -68,10 +69,11 @@ def test_two_runs_round_a_prop_that_share_no_point_are_to_be_matched():
     assert ("07", "43") in untried_pairs(Solve(cameras, points, track_ids=apart))
 
 
-def test_passes_that_share_too_little_of_the_prop_are_refused(tmp_path):
-    shoot_nudged(tmp_path / "photos", [0, 0.5], synthetic.ring(20))
-    with pytest.raises(Refusal, match="moved between 2 passes"):
-        plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out")
+def test_a_prop_that_is_nudged_between_passes_is_posed_on_itself(tmp_path):
+    true = shoot_nudged(tmp_path / "photos", [0, 0.5], synthetic.ring(20))
+    report = plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out")
+    assert report["stages"]["poses"]["surroundings"] == "moved"
+    assert worst_degrees(tmp_path / "out", true) < 1.5
 
 
 def test_a_prop_that_is_flipped_between_two_masked_passes_becomes_one_model(tmp_path):

@@ -19,7 +19,8 @@ GUIDED = Effort(layer=0, most_features=3000, ratio=0.7)  # along a line there ar
 
 NEIGHBOURS = 3  # of each kind, for a photo in doubt
 MOST_ROUNDS = 4  # at one effort
-FIRM_POINTS = 60  # that a photo shows
+AMPLE_POINTS = 120  # that a photo shows, beyond which the pairs that were held back would add little
+FIRM_POINTS = 60
 FEWEST_POINTS = 25
 
 
@@ -99,11 +100,11 @@ def bring_in_stragglers(poser: Poser, meter: Meter) -> None:
     for step, effort in enumerate((THOROUGH, LENIENT, FINE)):
         try_harder(poser, effort, meter.part(step / 4, (step + 1) / 4, ""))
     weak = weakly_posed(poser, FIRM_POINTS)
-    if poser.mapping.solve is before and not weak:
+    if poser.mapping.solve is before and not weakly_posed(poser, AMPLE_POINTS):
         return
     consistent = poser.consistency()
     balance = {number: sum(2 * ok - 1 for pair, ok in consistent.items() if number in pair) for number in weak}
     poser.mapping.forget([number for number in weak if balance[number] < 0])
-    guide(poser, weakly_posed(poser, FIRM_POINTS), meter.part(0.75, 1, "guided matching"))
+    guide(poser, weakly_posed(poser, AMPLE_POINTS), meter.part(0.75, 1, "guided matching"))
     poser.mapping.carry_on(poser.explained(), meter.part(0.8, 1, "placing cameras"))
     poser.mapping.forget(weakly_posed(poser, FEWEST_POINTS))

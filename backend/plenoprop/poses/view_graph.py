@@ -42,6 +42,12 @@ def verified(first: Array, second: Array) -> Array:
     return np.zeros(len(first), bool)
 
 
+def merged(matches: Array, more: Array) -> Array:
+    """With those of `more` whose features are not matched yet."""
+    new = ~np.isin(more[:, 0], matches[:, 0]) & ~np.isin(more[:, 1], matches[:, 1])
+    return np.concatenate([matches, more[new]])
+
+
 class ViewGraph:
     """Features come in layers, each of one search. They are matched within a layer."""
 
@@ -101,6 +107,8 @@ class ViewGraph:
             key = layer, pair
             self.tried.add((effort, pair))
             self.raw[key] = matches
+            if cameras and key in self.inliers:
+                inliers = merged(self.inliers[key], inliers)
             if len(inliers) >= max(FEWEST_MATCHES, len(self.inliers.get(key, ())) + 1):
                 self.inliers[key] = inliers
                 gained.append(pair)
