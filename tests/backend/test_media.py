@@ -162,7 +162,7 @@ def test_display_p3_is_converted(tmp_path):
 
 def test_a_large_photo_that_is_slow_to_decode_is_decoded_once(photos, tmp_path):
     capture = shutil.copytree(photos.folder, tmp_path / "capture")
-    Image.open(capture / "00.jpg").resize((1600, 1200)).save(capture / "0.tiff")
+    Image.open(capture / "00.jpg").resize((1600, 1200)).save(capture / "00.big.tiff")
     photo = with_previews(read_capture(capture), tmp_path).photos[0]
     first = decode(photo, 500)
     photo.path.unlink()
