@@ -8,7 +8,7 @@ from .vectors import dot, read, write
 UNDISTORT_ITERATIONS = 12
 UNDISTORT_TOLERANCE = f32(2e-5)  # on the ideal image plane
 TINY = f32(1e-9)
-LEAST_ANGLE = f32(1e-5)  # keeps the axis itself from dividing by zero
+SERIES_TERMS = 7
 
 
 def distortion(camera: Array, x: Real, y: Real) -> Vector:
@@ -20,6 +20,16 @@ def distortion(camera: Array, x: Real, y: Real) -> Vector:
     shift_x = TWO * p1 * x * y + p2 * (r2 + TWO * x * x)
     shift_y = TWO * p2 * x * y + p1 * (r2 + TWO * y * y)
     return radial, shift_x, shift_y
+
+
+def fisheye_depth(squared_angle: Real) -> Real:
+    """θ cot θ, from Taylor's series, since CUDA's own sine and cosine bring in double precision."""
+    cosine, sinc = ONE, ONE
+    for term in range(SERIES_TERMS):
+        order = f32(2 * (SERIES_TERMS - term))
+        cosine = ONE - cosine * squared_angle / (order * (order - ONE))
+        sinc = ONE - sinc * squared_angle / (order * (order + ONE))
+    return cosine / sinc
 
 
 def project(camera: Array, point: Vector) -> Vector:
@@ -61,8 +71,7 @@ def unproject(camera: Array, u: Real, v: Real, ray: Array) -> None:
             break
     z = ONE
     if camera[Camera.FISHEYE] > ZERO:
-        angle = f32(math.sqrt(x * x + y * y)) + LEAST_ANGLE
-        z = angle / f32(math.tan(angle))
+        z = fisheye_depth(x * x + y * y)
     inverse_length = ONE / math.sqrt(x * x + y * y + z * z)
     for axis in range(3):
         ray[Ray.ORIGIN + axis] = camera[Camera.POSITION + axis]
