@@ -16,7 +16,9 @@ from .scene_layout import CLUSTER_CELL, SceneLayout, on_prop
 
 NEAR_COSINE = np.cos(np.radians(25))  # between the axes of two photos that should share much
 BROKEN = 0.15  # of what near photos of one pass share: two passes share less
-FEWEST_MISSING = 25  # shared points, for their absence to be evidence
+# Shared points, for their absence to be evidence.
+FEWEST_MISSING = 200  # a few on the prop may be one patch, which one side alone sees
+FEWEST_MISSING_IN_ROOM = 25  # the passes of a prop that was turned over meet in few photos
 PARTNERS = 4  # of a photo, in other passes
 FEWEST_PHOTOS = 5  # in a pass
 
@@ -51,7 +53,7 @@ def axis_cosines(solve: Solve) -> Array:
     return axes @ axes.T
 
 
-def change_points(shared: Array, expected: Array) -> list[int]:
+def change_points(shared: Array, expected: Array, fewest: int = FEWEST_MISSING) -> list[int]:
     """The photos with which later passes begin, by binary segmentation. Each matrix has a pair once."""
     cuts = range(FEWEST_PHOTOS, len(shared) - FEWEST_PHOTOS + 1)
     if not cuts:
@@ -59,11 +61,11 @@ def change_points(shared: Array, expected: Array) -> list[int]:
     found, due = (np.array([matrix[:cut, cut:].sum() for cut in cuts]) for matrix in (shared, expected))
     due *= (shared.sum() - found) / (expected.sum() - due).clip(1)  # at the rate of the pairs on one side
     best = int((BROKEN * due - found).argmax())
-    if found[best] >= BROKEN * due[best] or due[best] < FEWEST_MISSING:
+    if found[best] >= BROKEN * due[best] or due[best] < fewest:
         return []
     cut = cuts[best]
-    earlier = change_points(shared[:cut, :cut], expected[:cut, :cut])
-    later = change_points(shared[cut:, cut:], expected[cut:, cut:])
+    earlier = change_points(shared[:cut, :cut], expected[:cut, :cut], fewest)
+    later = change_points(shared[cut:, cut:], expected[cut:, cut:], fewest)
     return [*earlier, cut, *(cut + number for number in later)]
 
 
@@ -98,7 +100,8 @@ def find_passes(solve: Solve, layout: SceneLayout) -> Passes | None:
     if prop_shared.trace() > room_shared.trace():  # only then would the solver follow the prop
         cases.append((False, room_shared, prop_shared))
     for posed_on_room, moved, fixed in cases:
-        if starts := change_points(near * moved, near * expected_shares(moved, fixed)):
+        fewest = FEWEST_MISSING if posed_on_room else FEWEST_MISSING_IN_ROOM
+        if starts := change_points(near * moved, near * expected_shares(moved, fixed), fewest):
             numbers = np.searchsorted(starts, np.arange(len(near)), "right").tolist()
             return Passes(dict(zip(solve.cameras, numbers, strict=True)), posed_on_room, prop)
     return None
