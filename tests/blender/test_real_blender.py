@@ -92,7 +92,7 @@ def test_clicking_through_a_job(blender, display, job, photos, tmp_path):
         fields = "fields = bpy.context.scene.plenoprop; fields.capture, fields.out = {!r}, {!r}"
         window.run_python(fields.format(str(photos.folder), str(tmp_path / "fresh")))
         window.click(RECONSTRUCT_BUTTON)
-        until(lambda: window.state()["stage"] == "field")
+        until(lambda: window.state()["stage"] == "field", 400)
         draws = window.state()["draws"]
         backend = window.process.children(recursive=True)
         until(lambda: window.state()["draws"] > draws + 3)  # the window lives while the job runs

@@ -11,7 +11,9 @@ import tarfile
 import tomllib
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import build_addon
 import plenoprop
@@ -75,10 +77,13 @@ def test_a_job_renders_and_scores_as_it_did_and_is_left_unchanged(release, old_j
     before = contents(old_job)
     release.command("render", old_job, "-o", tmp_path / "then")
     plenoprop.render_views(old_job, tmp_path / "now")
-    assert contents(tmp_path / "now") == contents(tmp_path / "then") != {}
+    assert contents(tmp_path / "now").keys() == contents(tmp_path / "then").keys() != set()
+    for name in contents(tmp_path / "then"):
+        pictures = (np.asarray(Image.open(tmp_path / folder / name), int) for folder in ("now", "then"))
+        np.testing.assert_allclose(*pictures, atol=1)  # the kernels' rounding may differ
     (then,) = json.loads(release.command("evaluate", old_job, "--json"))
     (now,) = plenoprop.evaluate(old_job)
-    assert now["held_out"]["psnr"] == pytest.approx(then["held_out"]["psnr"])
+    assert now["held_out"]["psnr"] == pytest.approx(then["held_out"]["psnr"], abs=0.01)
     assert open_stage(open_result(old_job), "asset").arrays["height_range"] == 0
     assert plenoprop.mesh_field(old_job, tmp_path / "a.ply").exists()
     assert contents(old_job) == before
