@@ -67,11 +67,11 @@ def pair_consistency(
 
 
 def view_angle(solve: Solve, photos: list[Photo], pair: Pair) -> float:
-    """In degrees, between two photos' optical axes; 0 unless both are posed."""
+    """In degrees, of the rotation between two photos' cameras; 0 unless both are posed."""
     first, second = (solve.cameras.get(photos[number].name) for number in pair)
     if not first or not second:
         return 0
-    cosine = first.pose[:3, 2] @ second.pose[:3, 2]
+    cosine = (np.trace(first.pose[:3, :3].T @ second.pose[:3, :3]) - 1) / 2
     return float(np.degrees(np.arccos(cosine.clip(-1, 1))))
 
 

@@ -14,7 +14,7 @@ from .mapping import Mapping
 from .matching import strongest_pairs
 from .problem import Pair
 from .surroundings import RoomTest, check_background
-from .view_graph import FIRM_MATCHES, Effort, ViewGraph
+from .view_graph import FIRM_MATCHES, PROP_SIGMA, Effort, ViewGraph
 
 WHOLE_PHOTO = FeatureOptions(pixels=250_000, most_features=3000, contrast_threshold=0.02)
 QUICK = Effort(layer=0, most_features=1200, ratio=0.9)
@@ -22,6 +22,8 @@ THOROUGH = Effort(layer=0, most_features=3000, ratio=0.9)
 
 SHORTLIST = 24  # partners that are scored for each photo
 PARTNERS = 7  # that it is matched with
+VOTES_IN_A_ROW = 3  # for a match on the prop between consecutive photos, against 1 for any other
+MOST_ASTRAY = 0.2  # of the photos: more are a fold
 SEQUENTIAL_OVERLAP = 4  # the photos ahead that each is matched with, in sequential matching
 NEIGHBOUR_ANGLE = 30  # degrees
 LOOP_CLOSURE_ANGLE = 60  # degrees within which other pairs may then close loops
@@ -91,10 +93,41 @@ class Poser:
         if sum(map(len, self.explained().values())) <= sum(map(len, explained.values())):
             self.mapping.solve = before
 
+    def breaks(self) -> list[Pair]:
+        return sequence_breaks(self.mapping.for_photos(), self.photos, self.consistency())
+
+    def outvoted(self, runs: Array, votes: Array) -> list[int]:
+        """The photos of the runs whose pairs with other runs contradict their poses more than they bear them out.
+
+        `runs` has a run's number for each photo, and `votes` a weight for each pair.
+        """
+        balances = np.zeros(runs.max() + 1)
+        for (a, b), agrees in self.consistency().items():
+            if runs[a] != runs[b]:
+                balances[runs[[a, b]]] += votes[a, b] if agrees else -votes[a, b]
+        return [number for number in self.mapping.cameras if balances[runs[number]] < 0]
+
+    def pose_again(self, numbers: list[int], meter: Meter) -> None:
+        """Without the pairs that put them where they are."""
+        self.distrusted |= {(a, b) for a, b in self.explained() if (a in numbers) != (b in numbers)}
+        self.mapping.forget(numbers)
+        self.mapping.carry_on(self.matches(), meter, hold=True)
+
     def unfold(self, meter: Meter) -> None:
-        """An orbit that came out folded is solved along the photos' order, and then with the pairs that agree."""
-        if not sequence_breaks(self.mapping.for_photos(), self.photos, self.consistency()):
+        """A few photos that look-alikes have drawn away are brought back.
+
+        An orbit that is still folded is solved along the photos' order, and then with the pairs that agree.
+        """
+        if not (breaks := self.breaks()):
             return
+        count = len(self.photos)
+        runs = np.searchsorted(sorted(later for _, later in breaks), np.arange(count), "right")
+        astray = self.outvoted(runs, self.graph.strengths(PROP_SIGMA) * np.where(np.eye(count, k=1), VOTES_IN_A_ROW, 1))
+        if 0 < len(astray) < MOST_ASTRAY * count:
+            self.pose_again(astray, meter)
+        if not self.breaks():
+            return
+        self.distrusted = set()
         meter.note("The prop's sides look alike. Following the order of the photos to tell them apart.")
         sequential = set(sequential_pairs(len(self.photos)))
         self.graph.match(sequential, QUICK, meter)

@@ -102,9 +102,9 @@ def bring_in_stragglers(poser: Poser, meter: Meter) -> None:
     weak = weakly_posed(poser, FIRM_POINTS)
     if poser.mapping.solve is before and not weakly_posed(poser, AMPLE_POINTS):
         return
-    consistent = poser.consistency()
-    balance = {number: sum(2 * ok - 1 for pair, ok in consistent.items() if number in pair) for number in weak}
-    poser.mapping.forget([number for number in weak if balance[number] < 0])
+    count = len(poser.photos)
+    outvoted = poser.outvoted(np.arange(count), np.ones((count, count)))
+    poser.mapping.forget([number for number in weak if number in outvoted])
     guide(poser, weakly_posed(poser, FIRM_POINTS), meter.part(0.75, 1, "guided matching"))
     poser.mapping.carry_on(poser.explained(), meter.part(0.8, 1, "placing cameras"))
     poser.mapping.forget(weakly_posed(poser, FEWEST_POINTS))

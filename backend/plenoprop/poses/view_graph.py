@@ -19,7 +19,8 @@ from .surroundings import RoomTest
 
 FEWEST_MATCHES = 15  # in a pair
 FIRM_MATCHES = 80
-SHORTCUT_SHARES = {0.14: 0.35, 0.07: 0.15}  # by the sigma of a window on the prop, in shorter sides of the picture
+PROP_SIGMA = 0.14  # of a window on the middle of a picture, against its shorter side
+SHORTCUT_SHARES = {PROP_SIGMA: 0.35, PROP_SIGMA / 2: 0.15}
 STRENGTH_FLOOR = 0.3  # matches: where a window holds next to none, no pair is the weaker
 EPIPOLAR_TOLERANCE = 3.0  # pixels
 RANSAC_CONFIDENCE = 0.99
