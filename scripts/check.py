@@ -1,6 +1,8 @@
 """Set everything up and run the tests. Further arguments go to pytest."""
 
 import argparse
+import os
+from typing import Any
 
 from environments import BACKEND, program, run, set_up_backend, set_up_blender
 
@@ -10,10 +12,14 @@ LINTERS = (
     ["mypy"],
     ["lint-imports", "--no-cache"],
 )
+WORKERS = 2  # much of a job runs on one thread, so two at a time end sooner
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--slow", action="store_true", help="run the slow tests instead: a real Blender, and long runs")
+    parser.set_defaults(tests="not slow and not long")
+    for mark, what in (("slow", "a real Blender, and whole jobs"), ("long", "scans of hard props, and many kills")):
+        help = f"run the {mark} tests instead: {what}"
+        parser.add_argument(f"--{mark}", dest="tests", action="store_const", const=mark, help=help)
     parser.add_argument("--lint", action="store_true", help="run ruff, mypy and the import-layer check instead")
     arguments, pytest_arguments = parser.parse_known_args()
     set_up_backend("dev", "cuda")  # the CUDA kernels are compiled even where there is no card
@@ -22,4 +28,9 @@ if __name__ == "__main__":
             run(program(BACKEND, tool), *options)
     else:
         set_up_blender()
-        run(program(BACKEND, "pytest"), "-m", "slow" if arguments.slow else "not slow", *pytest_arguments)
+        threads = str(max(1, (os.cpu_count() or 1) // WORKERS))  # idle threads spin, so a core must not be shared
+        limits: dict[str, Any] = dict.fromkeys(
+            ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), threads
+        )
+        selection = "-m", arguments.tests, f"--numprocesses={WORKERS}", "--dist=loadgroup"
+        run(program(BACKEND, "pytest"), *selection, *pytest_arguments, **limits)

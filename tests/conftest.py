@@ -12,6 +12,13 @@ from plenoprop_kernels.backends.cpu import Cpu
 from programs import TINY, options, plenoprop, snapshot
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly fixture go to one worker, so that it is made once."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("job" if "job" in item.fixturenames else item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def cpu():
     return Cpu(threads=1)  # threads race on gradients

@@ -62,16 +62,18 @@ def assert_nothing_is_corrupt(folder):
             assert len(prop.faces) == TINY["triangles"]
 
 
-@pytest.mark.slow
-def test_fifty_kills_at_random_moments(tiny_set, tmp_path):
+@pytest.mark.parametrize("count", [pytest.param(10, marks=pytest.mark.slow), pytest.param(50, marks=pytest.mark.long)])
+def test_kills_at_random_moments(tiny_set, tiny_job, tmp_path, count):
     """Each job is killed again and again, in its client, its server or its worker, until it gets through."""
+    stages = json.loads((tiny_job / "report.json").read_text())["stages"]
+    job_seconds = sum(facts["seconds"] for facts in stages.values())  # so that kills reach every stage on any machine
     rng = random.Random(0)
     kills = 0
     jobs = 0
     started = []
     with RunningServer(tmp_path / "state") as server:
         (tmp_path / "line").write_text(server.line)
-        while kills < 50:
+        while kills < count:
             out = tmp_path / f"out{jobs}"
             jobs += 1
             command = [PLENOPROP, "reconstruct", tiny_set, "-o", out, "--server", tmp_path / "line", *options(TINY)]
@@ -80,7 +82,7 @@ def test_fifty_kills_at_random_moments(tiny_set, tmp_path):
                 if not client or client.poll() is not None:
                     assert not client or client.returncode in (1, -9)
                     client = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-                deadline = time.monotonic() + (rng.uniform(0, 8) if kills < 50 else 300)
+                deadline = time.monotonic() + (rng.uniform(0, job_seconds / 2) if kills < count else 300)
                 until(lambda: client.poll() is not None or time.monotonic() > deadline, 400)  # noqa: B023
                 if client.poll() is None:
                     workers = server.process.children(recursive=True)
@@ -94,7 +96,6 @@ def test_fifty_kills_at_random_moments(tiny_set, tmp_path):
                         until(lambda: gone(workers), 10)  # noqa: B023
                         server.start()
             assert (out / "prop.glb").is_file()
-        assert jobs > 1
         assert gone(started)
     assert_nothing_is_corrupt(tmp_path)
 

@@ -13,7 +13,7 @@ from plenoprop.geometry import fit_similarity, transform
 from plenoprop.report.shapes import Shape
 from programs import cameras_in
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 def share_near(source, target, tolerance):

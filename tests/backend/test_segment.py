@@ -186,7 +186,7 @@ def test_a_click_is_checked_before_any_work(job, job_copy, photos):
             plenoprop.reconstruct(photos.folder, job_copy, Settings(**job.settings, pick=typed))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_one_click_keeps_or_drops_a_thing_and_the_poses_are_kept(model, tmp_path, monkeypatch):
     monkeypatch.setattr(synthetic, "BALL", np.array([0, 0.48, 0.22]))
     monkeypatch.setattr(synthetic, "RADIUS", 0.22)
