@@ -3,16 +3,20 @@
 import shutil
 from fractions import Fraction
 
+import cv2
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import ExifTags, Image, ImageCms, ImageFilter, TiffImagePlugin
 
 import plenoprop
 import synthetic
-from plenoprop import Refusal, Settings
+from plenoprop import Refusal, Settings, srgb
 from plenoprop.capture import hdr
+from plenoprop.capture.linear import decode_linear
+from plenoprop.capture.model import Capture
 from plenoprop.capture.photos import decode, inspect
-from plenoprop.capture.preparing import screen, with_frames, with_previews
+from plenoprop.capture.preparing import screen, with_frames, with_previews, with_shared_brightness
 from plenoprop.capture.read import read_capture
 from plenoprop.progress import Meter
 from synthetic import write_video
@@ -143,6 +147,38 @@ def test_raw_is_developed_upright_and_yields_to_its_jpeg(photos, tmp_path):
         write_dng(capture / name, np.tile(np.roll(picture, len(name), 1), (3, 3, 1)))
     names = [photo.name for photo in read_capture(capture).photos]
     assert [name for name in names if "JPG/" not in name or "dng" in name] == ["RAW/alone.dng"]
+
+
+def test_raw_files_share_one_brightness_and_keep_their_depth(tmp_path):
+    picture = BLOCKS[:, :128] / 2
+    for name, scale in (("a", 1), ("b", 1), ("c", 0.5)):
+        write_dng(tmp_path / f"{name}.dng", picture * scale)
+    photos = with_shared_brightness(
+        Capture(tmp_path, [inspect(file.name, file) for file in sorted(tmp_path.iterdir())])
+    ).photos
+    assert np.quantile(decode(photos[0])[..., :3], 0.99) > 230
+    assert decode(photos[2])[..., :3].mean() < 0.65 * decode(photos[0])[..., :3].mean()
+    light, ceiling = decode_linear(photos[2], 128)
+    expected = photos[2].brightness * srgb.to_linear(picture / 2 / 255)
+    assert np.median(np.abs(light[..., :3] / expected - 1)) < 0.01
+    assert ceiling > 3  # the sensor had room above white
+
+
+@pytest.mark.parametrize("suffix", ["png", "tiff"])
+def test_sixteen_bits_are_read_in_full(tmp_path, suffix):
+    levels = np.tile(np.arange(3000, 3256, dtype=np.uint16)[:, None] * np.uint16([1, 2, 3]), (64, 1, 1))
+    cv2.imwrite(str(tmp_path / f"a.{suffix}"), levels[..., ::-1])
+    light, _ = decode_linear(inspect("a", tmp_path / f"a.{suffix}"), 256)
+    np.testing.assert_allclose(light[..., :3], srgb.to_linear(levels / 65535), rtol=1e-3)
+
+
+def test_an_hdr_still_keeps_what_is_brighter_than_white(tmp_path):
+    signal = np.full((64, 64, 3), 0.7518 * 65535, np.uint16)  # PQ's for 1,000 cd/m²
+    still = pillow_heif.from_bytes("RGB;16", (64, 64), signal.tobytes())
+    still.save(tmp_path / "a.heic", quality=-1, color_primaries=hdr.BT2020, transfer_characteristics=hdr.PQ)
+    light, ceiling = decode_linear(inspect("a", tmp_path / "a.heic"), 64)
+    assert light[32, 32, :3] == pytest.approx(1000 / hdr.REFERENCE_WHITE, rel=0.03)
+    assert ceiling > 40
 
 
 def test_display_p3_is_converted(tmp_path):

@@ -55,11 +55,16 @@ def warp_at(shot: Shot, pixels: Array) -> Array:
     return np.stack([ndimage.map_coordinates(plane, nodes, order=1, mode="nearest") for plane in planes], 1)
 
 
+def decoding_size(shot: Shot, camera: Camera) -> int:
+    """The photo's longer side, in the pixels of `camera`."""
+    return math.ceil(max(shot.photo.size) * camera.lens.fx / shot.camera.lens.fx - 1e-6)
+
+
 def crop_photo(shot: Shot, camera: Camera) -> Array:
     """The part of the photo that `camera` frames, at its size. That is the shot's camera, cropped and resized."""
     full = shot.camera.lens
     target = camera.lens
-    picture = decode(shot.photo, math.ceil(max(shot.photo.size) * target.fx / full.fx - 1e-6))
+    picture = decode(shot.photo, decoding_size(shot, camera))
     decoded_scale = np.array(picture.shape[1::-1]) / [full.width, full.height]
 
     # Where each pixel comes from is worked out at a few, with a rim of one, and interpolated.

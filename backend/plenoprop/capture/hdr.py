@@ -39,11 +39,15 @@ def display_light(signal: Array, transfer: int) -> Array:
     return HLG_PEAK * scene * ((scene @ LUMINANCE) ** 0.2)[..., None]
 
 
+def scene_light(signal: Array, transfer: int, primaries: int) -> Array:
+    """Linear, with sRGB's primaries and a white card at 1."""
+    light = display_light(signal, transfer) / REFERENCE_WHITE
+    return (light @ SRGB_FROM_BT2020.T).clip(0) if primaries == BT2020 else light
+
+
 def tone_map(signal: Array, transfer: int, primaries: int) -> Array:
     """One curve for every frame, so that the exposure does not drift. It keeps hues."""
-    light = display_light(signal, transfer) / REFERENCE_WHITE
-    if primaries == BT2020:
-        light = (light @ SRGB_FROM_BT2020.T).clip(0)
+    light = scene_light(signal, transfer, primaries)
     excess = (np.maximum(np.maximum(light[..., 0], light[..., 1]), light[..., 2]) - KNEE).clip(0)
     light *= ((KNEE + (1 - KNEE) * excess / (excess + 1 - KNEE)) / (KNEE + excess))[..., None]
     srgb_table = (255 * srgb.from_linear(LEVELS)).round().astype(np.uint8)
@@ -61,14 +65,18 @@ def colour_codes(path: Path, image: Image.Image) -> tuple[int, int]:
     return 0, 0
 
 
-def read_hdr_still(path: Path, image: Image.Image, longest: int) -> Image.Image | None:
-    """In sRGB, if it is PQ or HLG. `image` is the file as Pillow opens it: upright, and cut to 8 bits."""
-    primaries, transfer = colour_codes(path, image)
-    if transfer not in (PQ, HLG):
-        return None
+def read_signal(path: Path, image: Image.Image) -> Array:
+    """As 16-bit RGB. `image` is the file as Pillow opens it: upright, and cut to 8 bits."""
     levels = np.asarray(image.convert("RGB"))
     if "nclx_profile" in image.info:
         levels = np.asarray(pillow_heif.open_heif(path, convert_hdr_to_8bit=False))[..., :3]
-    signal = levels * np.uint16(65535 // np.iinfo(levels.dtype).max)
-    signal = cv2.resize(signal, fit_within(image.size, longest), interpolation=cv2.INTER_AREA)
+    return levels * np.uint16(65535 // np.iinfo(levels.dtype).max)
+
+
+def read_hdr_still(path: Path, image: Image.Image, longest: int) -> Image.Image | None:
+    """In sRGB, if it is PQ or HLG."""
+    primaries, transfer = colour_codes(path, image)
+    if transfer not in (PQ, HLG):
+        return None
+    signal = cv2.resize(read_signal(path, image), fit_within(image.size, longest), interpolation=cv2.INTER_AREA)
     return Image.fromarray(tone_map(signal, transfer, primaries))

@@ -103,7 +103,8 @@ class Capture:
         """Changes whenever a photo, a mask or a given pose does."""
         photos = [(photo.name, photo.digest, photo.alpha, photo.mask and digest(photo.mask)) for photo in self.photos]
         readings = {(photo.inverted, photo.occluders_only) for photo in self.photos} - {(False, False)}
-        return [photos, [digest(file) for file in self.sources], *readings]
+        brightnesses = {photo.brightness for photo in self.photos} - {1.0}
+        return [photos, [digest(file) for file in self.sources], *readings, *brightnesses]
 
 
 def photos_called(typed: str, names: Iterable[str]) -> list[str]:

@@ -63,6 +63,7 @@ class Photo:
     occluders_only: bool = False  # whether its mask hides only things to ignore, and leaves the background in
     preview: Path | None = None  # where a small copy is kept, of a photo that is slow to decode
     taken: str = ""  # its time tag, in a form that sorts
+    brightness: float = 1.0  # what a RAW file's light is multiplied by, which is the same for all of a capture's
 
     @property
     def has_mask(self) -> bool:
@@ -114,10 +115,10 @@ def _ends_in_zeros(path: Path) -> bool:
     return data.endswith(bytes(1024)) and not data.rstrip(b"\0").endswith(b"\xff\xd9")
 
 
-def open_upright(path: Path, longest: int = MOST_PIXELS) -> Image.Image:
+def open_upright(path: Path, longest: int = MOST_PIXELS, brightness: float = 1.0) -> Image.Image:
     """Turned upright, in the file's colour space and bit depth. It may be shrunk, though not below `longest`."""
     if path.suffix.lower() in RAW_SUFFIXES:
-        return develop(path, longest)
+        return develop(path, longest, brightness)
     with Image.open(path, formats=FORMATS) as image:
         if image.format == "JPEG" and _ends_in_zeros(path):
             raise OSError("it was not copied to its end")
@@ -132,7 +133,7 @@ def _to_8_bit(image: Image.Image) -> Image.Image:
     return image
 
 
-def _to_srgb(image: Image.Image) -> Image.Image:
+def to_srgb(image: Image.Image) -> Image.Image:
     embedded = image.info.get("icc_profile")
     if image.mode != "CMYK":
         image = image.convert("RGB")
@@ -169,10 +170,10 @@ def _decode_mask(path: Path, size: tuple[int, int]) -> Image.Image:
 
 
 def _decode_source(photo: Photo, longest: int) -> Image.Image:
-    source = _to_8_bit(open_upright(photo.path, longest))
+    source = _to_8_bit(open_upright(photo.path, longest, photo.brightness))
     if hdr := read_hdr_still(photo.path, source, longest):
         return hdr
-    image = _to_srgb(source)
+    image = to_srgb(source)
     if photo.alpha:
         image.putalpha(source.convert("RGBA").getchannel("A"))
     elif source.has_transparency_data:  # with masks off, clear pixels hold no colour

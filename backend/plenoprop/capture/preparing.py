@@ -1,5 +1,6 @@
 """From the files of a capture to the photos that the later stages use. What it makes goes into a cache folder."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -14,11 +15,13 @@ from ..progress import Meter
 from ..protocol.errors import Refusal
 from .model import Capture, photos_called
 from .photos import JPEG_SUFFIXES, PREVIEW_PIXELS, Photo, in_threads, inspect
+from .raw import RAW_SUFFIXES, fitting_brightness
 from .read import apply_masks, check_count
 from .screening import THUMBNAIL_SIDE, find_blurred, glance
 from .video import frame_budgets, save_frames
 
 SKIPPED = "it was skipped"
+METERED_PHOTOS = 5
 
 
 def with_frames(capture: Capture, masks: str, cache: Path, meter: Meter) -> Capture:
@@ -50,6 +53,23 @@ def without_skipped(capture: Capture, typed_names: list[str]) -> Capture:
     return capture
 
 
+def with_shared_brightness(capture: Capture) -> Capture:
+    """RAW files are all brightened alike, by the median of what a few of them ask for."""
+    raws = [photo for photo in capture.photos if photo.path.suffix.lower() in RAW_SUFFIXES]
+
+    def meter_reading(photo: Photo) -> float | None:
+        with suppress(OSError):  # screening names a damaged file
+            return fitting_brightness(photo.path)
+        return None
+
+    readings = list(filter(None, in_threads(meter_reading, raws[:: len(raws) // METERED_PHOTOS + 1], 4)))
+    if not readings:
+        return capture
+    brightness = float(f"{np.median(readings):.2g}")
+    photos = [replace(photo, brightness=brightness) if photo in raws else photo for photo in capture.photos]
+    return replace(capture, photos=photos)
+
+
 def with_previews(capture: Capture, cache: Path) -> Capture:
     """Large photos other than JPEGs are decoded once for all the stages that need them small."""
 
@@ -57,7 +77,7 @@ def with_previews(capture: Capture, cache: Path) -> Capture:
         if photo.alpha or photo.path.suffix.lower() in JPEG_SUFFIXES or max(photo.size) < 1.5 * PREVIEW_PIXELS:
             return photo
         (cache / PREVIEWS).mkdir(exist_ok=True)
-        return replace(photo, preview=cache / PREVIEWS / f"{photo.digest[:16]}.ppm")
+        return replace(photo, preview=cache / PREVIEWS / f"{photo.digest[:16]}-{photo.brightness:g}.ppm")
 
     return replace(capture, photos=list(map(with_preview, capture.photos)))
 

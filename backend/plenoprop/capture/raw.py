@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import rawpy
 from PIL import Image
 
 from .. import srgb
+from ..geometry import Array
 
 RAW_SUFFIXES = (
     *(".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".sr2", ".srf", ".raf", ".orf"),
@@ -17,6 +19,7 @@ RAW_SUFFIXES = (
 ORIENTATIONS = {3: 3, 5: 8, 6: 6}  # EXIF's, by LibRaw's flip
 SRGB_CURVE = (srgb.EXPONENT, srgb.TOE_SLOPE)
 CLIPPED_SHARE = 0.002  # of the pixels, which brightening may clip
+MOST_BRIGHTNESS = 256
 
 
 @contextmanager
@@ -39,8 +42,26 @@ def raw_header(path: Path) -> tuple[tuple[int, int], int, str, str]:
         return size, orientation, f"{raw.lens.model} {raw.other.focal_length}", taken
 
 
-def develop(path: Path, longest: int) -> Image.Image:
+def postprocess(path: Path, longest: int, **options: Any) -> Array:
+    """As RGB. It may be halved, though not below `longest`."""
     with open_raw(path) as raw:
         halved = 2 * longest <= max(raw.sizes.width, raw.sizes.height)
-        levels = raw.postprocess(half_size=halved, use_camera_wb=True, gamma=SRGB_CURVE, auto_bright_thr=CLIPPED_SHARE)
-    return Image.fromarray(levels.squeeze())
+        levels = raw.postprocess(
+            half_size=halved, use_camera_wb=True, no_auto_bright=True, adjust_maximum_thr=0, **options
+        )
+    return np.repeat(levels, 3 // levels.shape[2], 2)
+
+
+def develop(path: Path, longest: int, brightness: float) -> Image.Image:
+    return Image.fromarray(postprocess(path, longest, gamma=SRGB_CURVE, bright=brightness))
+
+
+def develop_linear(path: Path, longest: int) -> Array:
+    """In 16 bits, of which the highest level is where the sensor saturates."""
+    return postprocess(path, longest, gamma=(1, 1), output_bps=16)
+
+
+def fitting_brightness(path: Path) -> float:
+    """The gain that brings all but its brightest pixels up to white."""
+    brightest = np.quantile(develop_linear(path, 0)[::4, ::4].max(2), 1 - CLIPPED_SHARE)
+    return 65535 / max(float(brightest), 65535 / MOST_BRIGHTNESS)

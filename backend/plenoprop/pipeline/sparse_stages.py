@@ -79,7 +79,8 @@ def prepare_photos(job: Job) -> tuple[Capture, Array]:
     cache = job.folder.cache
     frames_share = FRAMES_SHARE if job.capture.videos else 0.0
     whole = preparing.with_frames(job.capture, job.settings.masks, cache, stage.meter.part(0, frames_share, ""))
-    whole = preparing.with_previews(preparing.without_skipped(whole, job.settings.skipped), cache)
+    whole = preparing.without_skipped(preparing.with_shared_brightness(whole), job.settings.skipped)
+    whole = preparing.with_previews(whole, cache)
     has_mask_files = any(photo.mask for photo in whole.photos)
 
     def compute(meter: Meter) -> Record:
