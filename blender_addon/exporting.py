@@ -20,12 +20,13 @@ from plenoprop.protocol.notation import read_measure
 from .fbx import copy_without_paths
 from .importers import all_data_blocks, with_role
 from .lod_and_collision import collision_hull, evaluated_mesh, halve, positions
+from .maps import with_saved_maps
 from .targets import inputs_of, open_outputs
 
 ENGINES = {
     "none": "The prop alone, under its own name",
-    "unreal": "FBX with a LOD group, UCX_ collision, and a DirectX normal map",
-    "unity": "FBX with _LOD0, _LOD1 and so on, and a _Collider",
+    "unreal": "FBX with a LOD group, UCX_ collision, a DirectX normal map and a packed ORM map",
+    "unity": "FBX with _LOD0, _LOD1 and so on, a _Collider, and a metallic-smoothness map",
     "godot": "GLB with -convcolonly collision. Godot makes its own levels of detail",
 }
 SUFFIXES = {"unreal": ".fbx", "unity": ".fbx", "godot": ".glb", "none": ".glb"}
@@ -87,36 +88,6 @@ def evaluated_copy(obj: bpy.types.Object, name: str, matrix: Matrix) -> bpy.type
     return add_selected(name, mesh)
 
 
-def map_suffix(node: bpy.types.ShaderNodeTexImage) -> str:
-    """Normal, base colour or ambient occlusion, by what the node is linked to."""
-    destinations = {name for link in node.outputs[0].links for name in (link.to_node.type, link.to_socket.name)}
-    if "NORMAL_MAP" in destinations:
-        return "N"
-    if "Base Color" in destinations:
-        return "BC"
-    return "AO"
-
-
-def with_saved_maps(material: bpy.types.Material, target: Path, directx: bool) -> bpy.types.Material:
-    """An FBX file names its maps, so they go beside it."""
-    material = material.copy()
-    for node in material.node_tree.nodes:
-        if node.type != "TEX_IMAGE" or not node.image:
-            continue
-        suffix = map_suffix(node)
-        image = bpy.data.images.new("map", *node.image.size)
-        pixels = np.empty(len(node.image.pixels), np.float32)
-        node.image.pixels.foreach_get(pixels)
-        if suffix == "N" and directx:
-            pixels[1::4] = 1 - pixels[1::4]  # DirectX's green points the other way
-        image.pixels.foreach_set(pixels)
-        image.filepath_raw = str(target.with_name(f"T_{target.stem}_{suffix}.png"))
-        image.file_format = "PNG"
-        image.save()
-        node.image = image
-    return material
-
-
 def scale_to_size(prop: bpy.types.Object, scale: Matrix, requested: dict[str, Any]) -> Matrix:
     """The scale at which the prop, as it now is, has the requested size."""
     side = read_measure(requested.get("size_of", "longest")).side
@@ -149,7 +120,7 @@ def write_fbx(outputs: Outputs, target: Path, engine: str, levels: list[bpy.type
             level.parent = group
     with tempfile.TemporaryDirectory(dir=bpy.app.tempdir) as scratch:
         scratch_fbx = Path(scratch, target.name)
-        material = with_saved_maps(levels[0].active_material, scratch_fbx, engine == "unreal")
+        material = with_saved_maps(levels[0].active_material, scratch_fbx, engine)
         for level in levels:
             level.data.materials[0] = material
         maps = sorted(Path(scratch).iterdir())

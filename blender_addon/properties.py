@@ -28,7 +28,7 @@ LABELS = {
     "opengl": "OpenGL",
     "directx": "DirectX",
     "lods": "Levels of Detail",
-    "delight": "Remove Shading",
+    "delight": "Remove Light",
     "size_of": "Size Of",
     "holdout": "Hold Out",
     "memory": "Memory, GB",

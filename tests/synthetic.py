@@ -10,6 +10,9 @@ from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
 from plenoprop.geometry import OPENGL_FROM_OPENCV, Camera, Lens, look_at, unit
+from plenoprop.lattice import Lattice
+from plenoprop.surface.isosurface import extract_isosurface
+from plenoprop.surface.volume import Volume
 
 BALL = np.array([0.05, 0, 0.62])
 RADIUS = 0.3
@@ -25,6 +28,16 @@ def distance_to_prop(points):
     beyond = np.abs(points - (BLOCK_LOW + BLOCK_HIGH) / 2) - (BLOCK_HIGH - BLOCK_LOW) / 2
     block = np.linalg.norm(beyond.clip(0), axis=1) + beyond.max(1).clip(max=0)
     return np.minimum(block, np.linalg.norm(points - BALL, axis=1) - RADIUS)
+
+
+def mesh_of(sdf, cell):
+    lattice = Lattice.filling(np.array([-0.5, -0.5, -0.1]), np.array([0.5, 0.5, 1.0]), cell, 8)
+
+    def fill(first, last):
+        part = lattice.part(first, last)
+        return sdf(part.points(np.ones(part.shape, bool))).reshape(part.shape) / (3 * cell)
+
+    return extract_isosurface(Volume.build(lattice, fill))
 
 
 def paint(points):

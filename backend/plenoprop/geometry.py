@@ -166,6 +166,15 @@ def unit(vectors: Array) -> Array:
     return vectors / np.sqrt(np.einsum("...d,...d->...", vectors, vectors)[..., None] + 1e-36)
 
 
+def fibonacci_sphere(count: int) -> Array:
+    """Evenly spread directions, from the top down."""
+    golden_angle = np.pi * (3 - np.sqrt(5))
+    heights = 1 - (np.arange(count) + 0.5) * 2 / count
+    azimuths = np.arange(count) * golden_angle
+    ring_radii = np.sqrt(1 - heights**2)
+    return np.column_stack([ring_radii * np.cos(azimuths), ring_radii * np.sin(azimuths), heights])
+
+
 def scale_of(similarity: Array) -> float:
     return float(np.linalg.norm(similarity[:3, 0]))
 

@@ -5,6 +5,7 @@ import numpy as np
 from .geometry import Array
 
 EXPONENT = 2.4
+GAMMA = 2.2  # of the power law that is nearest to the whole curve
 TOE_SLOPE = 12.92
 TOE_END = 0.0031308  # in linear light
 

@@ -245,6 +245,28 @@ class Texels(NamedTuple):
     sums: Array  # weighted RGB, then the weight
 
 
+class Paint:
+    """Columns of the samples at which the material is known. Colours are logarithms."""
+
+    POINT = 0
+    NORMAL = 3
+    BAKED = 6  # the mean of the photographed texture round it
+    COLOUR = 9
+    SLOPE = 12  # of the photos' log shading, against the normal
+    SHADOW_DOUBT = 15  # how much that shading may change within the sample
+    ROUGHNESS = 16
+    METAL = 17
+    COLUMNS = 18
+
+
+class PaintedTexels(NamedTuple):
+    points: Array
+    normals: Array  # as bytes
+    cells: Array  # a row of the table of the samples that are near
+    colours: Array  # logarithms: the photographed colour, which the base colour replaces
+    finishes: Array  # roughness and metal
+
+
 class Observation:
     """Columns of what one view sees of one patch. Positions and shifts are in the pixels of that view's picture."""
 

@@ -22,6 +22,7 @@ from plenoprop.export import formats
 from plenoprop.geometry import Array, frame_at, transform, unit
 from plenoprop.jobfolder.cache import open_stage
 from plenoprop.jobfolder.folder import open_result
+from plenoprop.material.model import Material
 from plenoprop.mesh.decimation import decimate
 from plenoprop.mesh.normals import vertex_normals
 from plenoprop.mesh.ray_casting import RayCaster
@@ -202,7 +203,7 @@ def bake_heavy(job: str, heavy: str) -> None:
     shots = [Shot(photo, cameras[photo.name], [1.0] * 3) for photo in capture.photos]
     cell = float(np.sqrt(2 * mesh.area / len(mesh.faces)))
     scan = Scan(np.array(mesh.vertices), np.array(mesh.faces), cell, frame_at(mesh.centroid, 1 / mesh.extents.max()))
-    prop, _ = build_asset(open_device("cpu"), scan, shots, AssetOptions(20_000, 2048), Meter())
+    prop, _ = build_asset(open_device("cpu"), scan, Material.none(), shots, AssetOptions(20_000, 2048), Meter())
     formats.write_textured(Path(heavy).with_suffix(".glb"), {"prop": prop}, prop)
 
 

@@ -20,7 +20,7 @@ from plenoprop.asset.viewing import Viewer, check_against_photos
 from plenoprop.capture.model import Shot
 from plenoprop.capture.photos import inspect
 from plenoprop.geometry import GLTF_FROM_WORLD, unit
-from plenoprop.lattice import Lattice
+from plenoprop.material.model import Material
 from plenoprop.mesh.collision import collision_hull
 from plenoprop.mesh.decimation import decimate, levels_of_detail
 from plenoprop.mesh.ray_casting import RayCaster
@@ -30,19 +30,8 @@ from plenoprop.mesh.uv_mesh import uv_areas
 from plenoprop.pictures import psnr
 from plenoprop.progress import Meter
 from plenoprop.protocol.errors import JobError
-from plenoprop.surface.isosurface import extract_isosurface
-from plenoprop.surface.volume import Volume
 from programs import ROOT, TINY, cameras_in
-
-
-def mesh_of(sdf, cell):
-    lattice = Lattice.filling(np.array([-0.5, -0.5, -0.1]), np.array([0.5, 0.5, 1.0]), cell, 8)
-
-    def fill(first, last):
-        part = lattice.part(first, last)
-        return sdf(part.points(np.ones(part.shape, bool))).reshape(part.shape) / (3 * cell)
-
-    return extract_isosurface(Volume.build(lattice, fill))
+from synthetic import mesh_of
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +107,6 @@ def test_the_collision_mesh_is_convex_light_and_holds_the_prop(knobbly):
 
 class Baked(NamedTuple):
     asset: Asset
-    delit: Asset
     shots: list[Shot]
 
 
@@ -135,9 +123,8 @@ def baked(device, tmp_path_factory):
         shots.append(Shot(inspect(str(number), folder / f"{number}.png"), camera, [gain] * 3))
     vertices, faces = mesh_of(synthetic.distance_to_prop, 0.008)
     scan = Scan(vertices, faces, 0.008, np.eye(4))
-    asset, _ = build_asset(device, scan, shots, AssetOptions(400, 512), Meter())
-    delit, _ = build_asset(device, scan, shots, AssetOptions(400, 512, delight=True), Meter())
-    return Baked(asset, delit, shots)
+    asset, _ = build_asset(device, scan, Material.none(), shots, AssetOptions(400, 512), Meter())
+    return Baked(asset, shots)
 
 
 def sample_map(asset, texture):
@@ -180,17 +167,13 @@ def test_the_normal_map_restores_the_full_surface(baked):
     assert mean_error_degrees(mapped_normals) < min(2.5, mean_error_degrees(normals) / 2)
 
 
-def test_occlusion_darkens_the_crease_and_delighting_lifts_it(baked):
+def test_occlusion_darkens_the_crease(baked):
     points, ambient_occlusion, _, _ = sample_map(baked.asset, baked.asset.occlusion)
-    lit = sample_map(baked.asset, baked.asset.base_colour)[1]
-    delit = sample_map(baked.delit, baked.delit.base_colour)[1]
     x, y, z = points.T
     crease = (np.abs(z - 0.39) < 0.02) & (np.hypot(x - 0.05, y) < 0.22)
     top = z > 0.75
     assert ambient_occlusion[crease].mean() < 0.6
     assert ambient_occlusion[top].mean() > 0.98
-    assert delit[crease].mean() > 1.1 * lit[crease].mean()
-    assert delit[top].mean() == pytest.approx(lit[top].mean(), rel=0.01)
 
 
 def test_a_black_blank_or_misplaced_asset_fails(baked):

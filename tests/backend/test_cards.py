@@ -74,7 +74,7 @@ def test_a_job_is_not_refused_for_memory_after_its_training(tiny_set, tmp_path, 
 
 
 def test_more_memory_trains_again_only_a_field_that_lacked_it(tiny_set, tiny_copy, posed_set, tmp_path, monkeypatch):
-    assert len(reused(plenoprop.reconstruct(tiny_set, tiny_copy, Settings(**TINY, memory=12)))) == 7
+    assert len(reused(plenoprop.reconstruct(tiny_set, tiny_copy, Settings(**TINY, memory=12)))) == 8
     monkeypatch.setattr(Cpu, "reserved_bytes", 0)
     monkeypatch.setattr(budget, "MIN_SPARE_BYTES", 0)
 

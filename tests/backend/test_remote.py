@@ -39,7 +39,7 @@ def test_a_capture_goes_up_and_its_results_come_down(server, tiny_set, tmp_path)
     assert json.loads((tmp_path / "out" / "report.json").read_text())["capture"] == "../mon café"
     assert cameras_in(tmp_path / "out")
     assert not any(bytes(server.state) in file.read_bytes() for file in (tmp_path / "out").rglob("*") if file.is_file())
-    assert plenoprop(*arguments).stderr.count("unchanged") == 7
+    assert plenoprop(*arguments).stderr.count("unchanged") == 8
 
 
 def run_remotely(server, capture, out, goal, **settings):

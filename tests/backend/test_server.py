@@ -39,7 +39,7 @@ def test_a_job_streams_typed_events(server, client, tiny_set, tiny_copy):
     events = events_until(client)
     assert isinstance(events[0], Note)
     finished = [event.stage for event in events if isinstance(event, Progress) and event.fraction == 1]
-    assert finished == ["photos", "poses", "segment", "field", "surface", "detail", "asset"]
+    assert finished == ["photos", "poses", "segment", "field", "surface", "detail", "material", "asset"]
     assert isinstance(events[-1], Done)
     assert "prop.glb" in events[-1].files
     assert not server.process.children()

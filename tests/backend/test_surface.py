@@ -153,7 +153,12 @@ def test_a_wire_that_fusing_loses_is_kept_and_a_ball_is_not_fattened(device):
 def test_a_region_overrides_the_choice_and_only_meshes_again(job, job_copy, photos):
     settings = Settings(**job.settings, region="-0.45,-0.45,0.55, 0.45,0.45,1.05")
     report = plenoprop.reconstruct(photos.folder, job_copy, settings)
-    assert [name for name, facts in report["stages"].items() if not facts["reused"]] == ["surface", "detail", "asset"]
+    assert [name for name, facts in report["stages"].items() if not facts["reused"]] == [
+        "surface",
+        "detail",
+        "material",
+        "asset",
+    ]
     mesh = trimesh.load_mesh(job_copy / "surface.ply")
     assert mesh.is_watertight
     assert mesh.extents[2] / mesh.extents[:2].mean() == pytest.approx(0.45 * synthetic.HEIGHT / 0.6, abs=0.04)

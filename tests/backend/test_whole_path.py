@@ -91,7 +91,7 @@ def test_exposure_is_fitted_for_training_photos_alone(job, photos):
 def test_the_report_and_the_progress(job):
     report = json.loads((job.out / "report.json").read_text())
     assert report["verdict"] == "done"
-    assert list(report["stages"]) == ["photos", "poses", "segment", "field", "surface", "detail", "asset"]
+    assert list(report["stages"]) == ["photos", "poses", "segment", "field", "surface", "detail", "material", "asset"]
     assert all(stage["seconds"] > 0 for stage in report["stages"].values())
     assert all((job.out / name).is_file() for name in report["files"])
     assert "Running on" in job.log
@@ -112,7 +112,7 @@ def test_a_posed_set_from_python(posed_set, tmp_path):
     events = []
     report = plenoprop.reconstruct(posed_set, tmp_path, plenoprop.Settings(quality="draft"), events.append)
     finished = [event.stage for event in events if isinstance(event, Progress) and event.fraction == 1]
-    assert finished == ["photos", "poses", "segment", "field", "surface", "detail", "asset"]
+    assert finished == ["photos", "poses", "segment", "field", "surface", "detail", "material", "asset"]
     world_from_truth = np.array(report["world_from_solve"])
     assert scale_of(world_from_truth) == pytest.approx(1)
     vertices = transform(np.linalg.inv(world_from_truth), trimesh.load_mesh(tmp_path / "surface.ply").vertices)

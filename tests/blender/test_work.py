@@ -63,6 +63,12 @@ def test_each_engine_gets_its_names(module, tiny_copy, tmp_path):
         np.array(Image.open(tmp_path / f"T_{engine}_N.png"))[..., 1].astype(int) for engine in ("unreal", "unity")
     )
     assert np.abs(unreal + unity - 255).max() <= 1
+    packed = np.array(trimesh.load_mesh(tiny_copy / "prop.glb").visual.material.metallicRoughnessTexture)
+    np.testing.assert_array_equal(Image.open(tmp_path / "T_unreal_ORM.png"), packed)
+    np.testing.assert_array_equal(np.array(Image.open(tmp_path / "T_unity_AO.png"))[..., 1], packed[..., 0])
+    metallic_smoothness = np.array(Image.open(tmp_path / "T_unity_MS.png"))
+    np.testing.assert_array_equal(metallic_smoothness[..., 0], packed[..., 2])
+    np.testing.assert_array_equal(metallic_smoothness[..., 3], 255 - packed[..., 1])
     assert (found["tidy"], found["packed"]) == (True, True)
 
 

@@ -84,7 +84,8 @@ def stand_in_job(goal, capture, out, settings):
         if goal == "reconstruct":
             run("surface", parent=runner.token("field"))
             run("detail", parent=runner.token("surface"))
-            run("asset", settings.triangles, parent=runner.token("detail"))
+            run("material", parent=runner.token("detail"))
+            run("asset", settings.triangles, parent=runner.token("material"))
         report |= {"stages": runner.facts(), "solve_key": solve_key, "masks": masks, "photos": key_of(photos)}
         with publishing(folder, goal, folder.covering(goal, report)) as publication:
             contents = {files.CAMERAS: solve_key}
@@ -103,7 +104,7 @@ def write_page(path, report):
 
 
 def prop_of(report):
-    tokens = [report["stages"][stage]["token"] for stage in ("field", "surface", "detail", "asset")]
+    tokens = [report["stages"][stage]["token"] for stage in ("field", "surface", "detail", "material", "asset")]
     return json.dumps([tokens, report["settings"]["size"], report["solve_key"]])
 
 
@@ -297,8 +298,11 @@ class History:
         self.props = [made_from]
         assert all((result.path / name).is_file() for name in report["files"])
         assert_files_agree(result.path, report)
-        parents = [report["solve_key"], *(facts[stage]["token"] for stage in ("field", "surface", "detail"))]
-        assert [facts[stage]["parent"] for stage in ("field", "surface", "detail", "asset")] == parents, (
+        parents = [
+            report["solve_key"],
+            *(facts[stage]["token"] for stage in ("field", "surface", "detail", "material")),
+        ]
+        assert [facts[stage]["parent"] for stage in ("field", "surface", "detail", "material", "asset")] == parents, (
             "the report is mixed"
         )
         field = open_stage(result, "field")

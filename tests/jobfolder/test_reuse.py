@@ -12,7 +12,7 @@ from programs import TINY, cameras_in, reused, snapshot
 
 def test_only_what_a_setting_changes_runs_again(job, job_copy, photos):
     report = plenoprop.reconstruct(photos.folder, job_copy, Settings(**job.settings | {"triangles": 500}))
-    assert reused(report) == ["photos", "poses", "segment", "field", "surface", "detail"]
+    assert reused(report) == ["photos", "poses", "segment", "field", "surface", "detail", "material"]
     assert 450 < report["stages"]["asset"]["triangles"] <= 500
 
 
@@ -40,6 +40,7 @@ def test_a_damaged_stage_runs_again(job, job_copy, photos):
         "field",
         "surface",
         "detail",
+        "material",
     ]
 
 

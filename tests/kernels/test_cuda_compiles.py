@@ -16,10 +16,21 @@ import pytest
 from plenoprop_kernels import maths
 from plenoprop_kernels.backends.choosing import open_device
 from plenoprop_kernels.backends.self_test import random_scene
-from plenoprop_kernels.maths import baking, lens, ray_sampling, relief_shading, sdf, stereo, thin_plate, tsdf
+from plenoprop_kernels.maths import (
+    baking,
+    lens,
+    ray_sampling,
+    relief_shading,
+    repainting,
+    sdf,
+    stereo,
+    thin_plate,
+    tsdf,
+)
 from plenoprop_kernels.tables import (
     LearningRates,
     Objective,
+    PaintedTexels,
     PatchBatch,
     Patches,
     RaySampler,
@@ -58,6 +69,7 @@ SAMPLER = RaySampler(
     sources=array(2, np.int32),
 )
 TEXELS = Texels(points=array(2), normals=array(2), dark_channel=array(1), sums=array(2))
+PAINTED = PaintedTexels(array(2), array(2, np.uint8), array(1, np.int32), array(2), array(2))
 GRID, OPTIMISER, _ = map(open_device("cpu").bind, random_scene(open_device("cpu"), "distance"))
 SDF_ARGUMENTS = (GRID, OPTIMISER, SdfRegulariser(*[f32(1)] * 8), array(2))
 ITEMS = {
@@ -67,6 +79,7 @@ ITEMS = {
     tsdf.fuse_point: (array(2), DEPTHS, f32(1), array(2)),
     baking.probe_texel: (array(2), array(2), DEPTHS, DEPTHS, f32(1), array(1)),
     baking.bake_texel: (TEXELS, PHOTOS, DEPTHS, DEPTHS, array(1), f32(1), f32(1)),
+    repainting.repaint_texel: (PAINTED, array(2, np.int32), array(2), f32(1), f32(1)),
     stereo.match_patch: (PATCHES, array(3), GREYS, PatchBatch(array(3), array(2), 1)),
     thin_plate.graph_laplacian: (RINGS, array(1), array(1)),
     relief_shading.shade_relief: (RINGS, array(2), array(2), array(1), array(1)),

@@ -8,9 +8,9 @@ import numpy as np
 
 from plenoprop_kernels.device import Device
 
-from .. import srgb
 from ..capture.model import Shot, spread_shots
 from ..geometry import Array, scale_of, transform
+from ..material.model import Material
 from ..mesh.decimation import decimate
 from ..mesh.normals import surface_area, vertex_normals
 from ..mesh.topology import component_labels
@@ -21,6 +21,7 @@ from ..progress import Meter
 from ..protocol.events import Topic
 from ..protocol.settings import TEXTURES
 from .baking import bake, prepare_views
+from .repainting import PLAIN_FINISH, repaint
 from .supplied import SuppliedMesh
 from .texels import FullSurface, rasterise_atlas
 from .viewing import check_against_photos
@@ -28,7 +29,6 @@ from .viewing import check_against_photos
 CHECKED_SHOTS = 8
 USUAL_COVERAGE = 0.68  # of an atlas, by its charts
 MIN_TEXEL_DENSITY = 0.95  # texels along a pixel
-BOUNCE_LIGHT = 0.45  # the light that comes back from what blocks the sky
 
 
 @dataclass
@@ -38,8 +38,15 @@ class Asset(UvMesh):
     base_colour: Array
     normal_map: Array  # green is up, as in OpenGL and glTF
     occlusion: Array
+    roughness: Array
+    metal: Array
     height_map: Array  # 16 bits, with the middle level on the mesh
     height_range: float  # the length from its lowest level to its highest
+
+    @property
+    def packed_map(self) -> Array:
+        """Occlusion, roughness and metal, in glTF's channels."""
+        return np.dstack([self.occlusion, self.roughness, self.metal])
 
 
 @dataclass
@@ -58,7 +65,6 @@ class AssetOptions:
 
     triangles: int
     size: int  # of each map
-    delight: bool = False
     supplied: tuple[SuppliedMesh, Array] | None = None  # with `solve_from_world`, for the frame that it is in
 
 
@@ -72,12 +78,6 @@ def low_poly_mesh(vertices: Array, faces: Array, order: AssetOptions, meter: Met
     source_vertices, uv_faces, uvs = unwrap(vertices, faces, order.size)
     normals = vertex_normals(vertices, faces)
     return with_tangents(vertices[source_vertices], normals[source_vertices], uvs, uv_faces)
-
-
-def remove_shading(colours: Array, ambient_occlusion: Array) -> Array:
-    """Divide the ambient light out of sRGB colours, in linear light. The occlusion is in bytes."""
-    light = BOUNCE_LIGHT + (1 - BOUNCE_LIGHT) * ambient_occlusion / np.float32(255)
-    return srgb.from_linear(srgb.to_linear(colours) / light[:, None])
 
 
 def quantised_heights(heights: Array) -> tuple[Array, float]:
@@ -94,7 +94,7 @@ def fitting_texture(area: float, footprint: float, largest: int) -> int:
 
 
 def build_asset(
-    device: Device, scan: Scan, shots: list[Shot], order: AssetOptions, meter: Meter
+    device: Device, scan: Scan, material: Material, shots: list[Shot], order: AssetOptions, meter: Meter
 ) -> tuple[Asset, dict[str, Any]]:
     """The asset, and figures about it for the report."""
     local_from_solve = scan.local_from_solve
@@ -112,11 +112,15 @@ def build_asset(
     views = prepare_views(device, full, shots, meter.part(0.6, 0.7, "baking colour"))
     del full, vertices  # they take about as much memory as baking does
     texel_size = math.sqrt(surface_area(mesh.vertices, mesh.faces) / len(atlas.points))
-    colours, seen_share = bake(device, atlas, views, texel_size, meter.part(0.7, 0.95, "baking colour"))
+    colours, seen_share = bake(device, atlas, views, texel_size, meter.part(0.7, 0.9, "baking colour"))
     base_colour = atlas.to_map(as_bytes(colours))
     photo_psnr = check_against_photos(mesh, base_colour, spread_shots(shots, CHECKED_SHOTS))
-    if order.delight:
-        base_colour = atlas.to_map(as_bytes(remove_shading(colours, atlas.ambient_occlusion)))
+    if material.is_solved:
+        meter.part(0.9, 1, "taking the light out")
+        paint, finish = repaint(device, atlas, colours, material)
+        base_colour = atlas.to_map(paint)
+    else:
+        finish = np.broadcast_to(PLAIN_FINISH, (len(colours), 2))
     del colours
 
     facts = {
@@ -131,6 +135,8 @@ def build_asset(
         base_colour=base_colour,
         normal_map=atlas.to_map(atlas.tangent_normals),
         occlusion=atlas.to_map(atlas.ambient_occlusion),
+        roughness=atlas.to_map(finish[:, 0]),
+        metal=atlas.to_map(finish[:, 1]),
         height_map=atlas.to_map(heights),
         height_range=height_range / scale_of(local_from_solve),
     )

@@ -71,6 +71,7 @@ class Atlas:
     covered: Array
     points: Array  # on the full surface
     normals: Array  # of the low-poly mesh
+    surface_normals: Array  # of the full surface, as bytes
     tangent_normals: Array  # the full surface's normals in tangent space, as bytes
     ambient_occlusion: Array  # as bytes
     heights: Array  # of the full surface, along the low-poly mesh's normals
@@ -108,13 +109,14 @@ def rasterise_atlas(mesh: UvMesh, full: FullSurface, size: int) -> Atlas:
             hits.hit.reshape(-1, size),
             surface_points,
             normals,
+            as_bytes(unit(surface_normals) / 2 + 0.5),
             as_bytes(unit(tangent_normals) / 2 + 0.5),
             as_bytes(ambient_occlusion[:, 0]),
             np.einsum("nd,nd->n", surface_points - points, normals),
         )
 
     # Room for every texel: the part that is never written takes no memory, whereas joining batches would double it.
-    shapes = [((3,), np.float32), ((3,), np.float32), ((3,), np.uint8), ((), np.uint8), ((), np.float32)]
+    shapes = [*[((3,), np.float32)] * 2, *[((3,), np.uint8)] * 2, ((), np.uint8), ((), np.float32)]
     columns = [np.empty((size * size, *shape), dtype) for shape, dtype in shapes]
     covered = []
     count = 0

@@ -40,6 +40,8 @@ class MeshRender:
     covered: Array
     textured: Array
     clay: Array
+    normals: Array
+    packed: Array | None  # occlusion, roughness and metal
 
 
 def as_picture(covered: Array, colours: Array, backdrop: Array | float) -> Array:
@@ -50,10 +52,13 @@ def as_picture(covered: Array, colours: Array, backdrop: Array | float) -> Array
 
 
 class Viewer:
-    def __init__(self, mesh: UvMesh, texture: Array, normal_map: Array | None = None) -> None:
+    def __init__(
+        self, mesh: UvMesh, texture: Array, normal_map: Array | None = None, packed_map: Array | None = None
+    ) -> None:
         self.mesh = mesh
         self.texture = texture
         self.normal_map = normal_map
+        self.packed_map = packed_map
         self.centre = mesh.vertices.mean(0)
         self.caster = RayCaster(mesh.vertices - self.centre, mesh.faces)  # a data set may sit far from its origin
 
@@ -73,7 +78,8 @@ class Viewer:
             normals = from_tangent_space(
                 2 * look_up(self.normal_map) - 1, normals, hits.interpolate(self.mesh.tangents)
             )
-        return MeshRender(covered, look_up(self.texture), clay(normals, camera))
+        packed = None if self.packed_map is None else look_up(self.packed_map)
+        return MeshRender(covered, look_up(self.texture), clay(normals, camera), unit(normals), packed)
 
 
 def describe_mismatch(rendered: Array, observed: Array) -> str | None:

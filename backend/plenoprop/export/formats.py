@@ -14,14 +14,13 @@ from ..mesh.topology import compact_vertices
 from ..mesh.uv_mesh import UvMesh
 
 NAME = "prop"
-ROUGHNESS = 0.85
 MATERIAL = f"""newmtl {NAME}
 Kd 1 1 1
 Ks 0.04 0.04 0.04
 Ns 20
-Pr {ROUGHNESS}
-Pm 0
 map_Kd {NAME}_base_colour.png
+map_Pr {NAME}_roughness.png
+map_Pm {NAME}_metallic.png
 map_Bump -bm 1 {NAME}_normal.png
 """
 
@@ -61,13 +60,15 @@ def write_glb(path: Path, parts: dict[str, trimesh.Trimesh]) -> None:
 
 def write_textured(path: Path, meshes: dict[str, UvMesh], asset: Asset) -> None:
     """The meshes share one material."""
+    packed = fast_png(asset.packed_map)
     material = trimesh.visual.material.PBRMaterial(
         NAME,
         baseColorTexture=fast_png(asset.base_colour),
         normalTexture=fast_png(asset.normal_map),
-        occlusionTexture=fast_png(asset.occlusion),
-        metallicFactor=0.0,
-        roughnessFactor=ROUGHNESS,
+        occlusionTexture=packed,
+        metallicRoughnessTexture=packed,
+        metallicFactor=1.0,
+        roughnessFactor=1.0,
     )
     parts = {}
     for name, mesh in meshes.items():
@@ -85,6 +86,7 @@ def write_maps(folder: Path, asset: Asset, directx: bool) -> None:
     """DirectX's normal maps have green down."""
     normal_map = asset.normal_map ^ np.array([0, 255, 0], np.uint8) if directx else asset.normal_map
     maps = {"base_colour": asset.base_colour, "normal": normal_map, "occlusion": asset.occlusion}
+    maps |= {"roughness": asset.roughness, "metallic": asset.metal, "orm": asset.packed_map}
     list(in_threads(lambda name: fast_png(maps[name]).save(folder / f"{NAME}_{name}.png"), maps))
 
 

@@ -10,6 +10,7 @@ from ..asset.building import Asset
 from ..detail.refinement import Detail
 from ..geometry import GLTF_FROM_WORLD, Array, scale_of, transform
 from ..jobfolder import files
+from ..material.model import Material
 from ..mesh.collision import collision_hull
 from ..mesh.decimation import levels_of_detail
 from ..progress import Meter
@@ -18,6 +19,7 @@ from ..protocol.settings import Settings
 from ..surface.extraction import Surface
 from . import formats
 from .clouds import write_cloud
+from .light import write_light
 
 MESH_FORMATS = ("obj", "ply", "stl")
 
@@ -63,6 +65,7 @@ def write_asset(folder: Path, asset: Asset, settings: Settings, world_from_solve
 def write_prop(
     surface: Surface,
     detail: Detail,
+    material: Material,
     asset: Asset,
     settings: Settings,
     world_from_solve: Array,
@@ -70,6 +73,8 @@ def write_prop(
     folder: Path,
 ) -> dict[str, Any]:
     write_surface(folder, surface, detail, world_from_solve)
+    if material.is_solved:
+        write_light(folder / files.LIGHT, material.light, surface.local_from_solve @ np.linalg.inv(world_from_solve))
     triangle_counts = write_asset(folder, asset, settings, world_from_solve)
     if len(triangle_counts) <= settings.lods:
         text = f"The UV seams allow no level of detail under {triangle_counts[-1]:,} triangles."

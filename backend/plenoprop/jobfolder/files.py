@@ -14,10 +14,11 @@ DENSE = "dense.ply"
 PROP = "prop.glb"
 LODS = "lods.glb"
 COLLISION = "collision.glb"
+LIGHT = "light.hdr"
 REPORT = "report.json"
 PAGE = "report.html"
 REFUSAL = "refusal.html"  # the page of a job that did not finish, in a folder whose earlier job did
-PUBLIC = (CAMERAS, POINTS, SURFACE, DENSE, PROP, LODS, COLLISION, PAGE, REFUSAL, REPORT)
+PUBLIC = (CAMERAS, POINTS, SURFACE, DENSE, PROP, LODS, COLLISION, LIGHT, PAGE, REFUSAL, REPORT)
 EXTRAS = "export"
 
 NEWER = {"poses": "newer-poses", "train": "newer-train"}  # by goal: a result that waits beside one that went further

@@ -109,8 +109,14 @@ def stage_from_2(stage: str, stored: Stored) -> Stored:
     return arrays | flat, facts
 
 
+def stage_from_3(stage: str, stored: Stored) -> Stored:
+    """The asset had one roughness throughout, of 0.85, and no metal."""
+    arrays, facts = stored
+    return arrays | {"roughness": 0 * arrays["occlusion"] + 217, "metal": 0 * arrays["occlusion"]}, facts
+
+
 RECORD_STEPS: dict[int, Callable[[Record, Path], Record]] = {1: record_from_1}
-STAGE_STEPS: dict[int, Callable[[str, Stored], Stored]] = {1: stage_from_1, 2: stage_from_2}
+STAGE_STEPS: dict[int, Callable[[str, Stored], Stored]] = {1: stage_from_1, 2: stage_from_2, 3: stage_from_3}
 
 
 def migrate_record(record: Record, job: Path) -> Record:

@@ -14,6 +14,7 @@ CHECKPOINT = "training"  # of a field that is not finished
 FIELD_REVISION = 1
 CAMERA_ARRAYS = "names lenses poses"
 GRID_ARRAYS = "shape origin voxel space near field_from_solve row_cells density colours photos gains"
+MAP_ARRAYS = "base_colour normal_map occlusion roughness metal height_map"
 KINDS = {
     "photos": StageKind(revision=1, layout=2, arrays="thumbnails"),
     "poses": StageKind(
@@ -32,10 +33,15 @@ KINDS = {
     "field": StageKind(revision=FIELD_REVISION, layout=2, arrays=f"{GRID_ARRAYS} {CAMERA_ARRAYS} solve_key"),
     "surface": StageKind(revision=3, layout=2, arrays="vertices faces colours seen cell object_from_solve"),
     "detail": StageKind(revision=1, layout=2, arrays=f"vertices faces footprint {CAMERA_ARRAYS} warps"),
+    "material": StageKind(
+        revision=1,
+        layout=2,
+        arrays="points normals spacing colours roughness metal slopes shadow_doubt light moved_rows moved_vertices",
+    ),
     "asset": StageKind(
-        revision=3,
-        layout=3,
-        arrays="vertices normals tangents uvs faces base_colour normal_map occlusion height_map height_range",
+        revision=4,
+        layout=4,
+        arrays=f"vertices normals tangents uvs faces {MAP_ARRAYS} height_range",
     ),
 }
 STAGE_NAMES = tuple(name for name in KINDS if name != CHECKPOINT)

@@ -45,6 +45,9 @@ class RayCaster:
         """How far each ray gets."""
         return self.scene.run(origins, directions, query="DISTANCE")
 
+    def misses(self, origins: Array, directions: Array) -> Array:
+        return self.scene.run(origins, directions, query="OCCLUDED") < 0
+
     def cast_from_camera(self, camera: Camera) -> Hits:
         """One ray for each pixel, in row-major order."""
         rays = np.empty((camera.lens.width * camera.lens.height, Ray.COLUMNS), np.float32)

@@ -1,5 +1,6 @@
 """The stages from the surface to the asset. Each names its inputs, and packs its result for the job folder."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from ..detail.refinement import Detail, refine_detail
 from ..field.budget import Budget
 from ..field.model import Field
 from ..geometry import Array
+from ..material.model import Material
+from ..material.solving import Evidence, solve_material
 from ..mesh.normals import surface_area
 from ..progress import Meter
 from ..protocol.settings import TEXTURES, Settings
@@ -22,6 +25,7 @@ from ..surface.choice import Choice
 from ..surface.extraction import Surface, extract_surface
 from .field_stage import SCORED_VIEWS, as_json, shots_of
 from .job import Job
+from .pose_stage import MOVED
 from .records import pack_cameras, pack_dataclass, unpack_cameras, unpack_dataclass
 from .runner import Record
 from .sparse_stages import Posed
@@ -60,6 +64,29 @@ def make_detail(job: Job, posed: Posed, field: Field, surface: Surface) -> Detai
     )
 
 
+def light_turns(job: Job, posed: Posed) -> bool | None:
+    """A room that the photos go round has a still light, and one that stays behind the prop has a turning one."""
+    if posed.surroundings == MOVED:
+        return None
+    return {"hull": False, "masks": True}.get(job.stages.begun["segment"].facts["method"])
+
+
+def make_material(job: Job, posed: Posed, field: Field, surface: Surface, detail: Detail) -> tuple[Material, Detail]:
+    """With the detail as it is once its dents are filled."""
+    settings = job.settings
+
+    def compute(meter: Meter) -> Record:
+        if not settings.delight:
+            return pack_dataclass(Material.none()), {"delit": False}
+        evidence = Evidence(detail.aligned(shots_of(posed, field)), posed.solve.points, light_turns(job, posed))
+        material, facts = solve_material(field.device, surface, detail, evidence, settings.quality, meter)
+        return pack_dataclass(material), facts
+
+    inputs = [job.stages.token("detail"), settings.delight]
+    material = unpack_dataclass(Material, job.stages.begin("material").run(inputs, compute).arrays)
+    return material, replace(detail, vertices=material.reshaped(detail.vertices))
+
+
 def choose_texture(settings: Settings, field: Field, surface: Surface, detail: Detail) -> tuple[int, dict[str, float]]:
     """The side of the maps; and the memory's limit, if that made them smaller."""
     if settings.texture != "auto":
@@ -78,6 +105,7 @@ def make_asset(
     field: Field,
     surface: Surface,
     detail: Detail,
+    material: Material,
     retopology: SuppliedMesh | None,
     user_frames: UserFrames,
 ) -> Asset:
@@ -86,16 +114,16 @@ def make_asset(
 
     def compute(meter: Meter) -> Record:
         size, limit = choose_texture(settings, field, surface, detail)
-        order = AssetOptions(settings.triangles, size, settings.delight, placed)
+        order = AssetOptions(settings.triangles, size, placed)
         scan = Scan(detail.vertices, detail.faces, surface.cell, surface.local_from_solve)
         shots = detail.aligned(shots_of(posed, field))
-        asset, facts = build_asset(field.device, scan, shots, order, meter)
+        asset, facts = build_asset(field.device, scan, material, shots, order, meter)
         judges = spread_shots(shots_of(posed, field, held_out=True) or shots, SCORED_VIEWS)
         facts["pattern_match"] = pattern_match(Viewer(asset, asset.base_colour), judges)
         return pack_dataclass(asset), {"triangles": len(asset.faces), "texture_size": size, **facts, **limit}
 
     base = [placed[0].digest, as_json(placed[1])] if placed else settings.triangles
-    inputs = [job.stages.token("detail"), base, settings.texture, settings.delight]
+    inputs = [job.stages.token("material"), base, settings.texture]
     return unpack_dataclass(Asset, job.stages.begin("asset").run(inputs, compute).arrays)
 
 

@@ -30,6 +30,7 @@ class Topic(StrEnum):
     MASKS_DROPPED = "masks-dropped"
     UNSEEN_SURFACE = "unseen-surface"
     PHOTOS_DISAGREE = "photos-disagree"
+    LIGHT_KEPT = "light-kept"  # in the base colour
     TRIANGLE_BUDGET = "triangle-budget"
     SKIPPED_INPUT = "skipped-input"
     CHANGED_INPUT = "changed-input"

@@ -93,6 +93,10 @@ class BaseSettings:
             default = setting.default if defaults else argparse.SUPPRESS
             if setting.default is False:
                 parser.add_argument(option, action="store_true", default=default, help=details["help"])
+            elif setting.default is True:
+                parser.add_argument(
+                    option, action=argparse.BooleanOptionalAction, default=default, help=details["help"]
+                )
             else:
                 help = details["help"]
                 if setting.default != "":
@@ -119,7 +123,7 @@ class Settings(BaseSettings):
     normals: str = _setting(
         "opengl", "Which way green points in the exported normal map", choices=("opengl", "directx")
     )
-    delight: bool = _setting(False, "Take the ambient shading of the photos out of the base colour")
+    delight: bool = _setting(True, "Take the capture's light out of the base colour, and find roughness and metal")
     retopology: str = _setting(
         "", "A mesh with UVs, in the job's frame, to bake onto in place of a decimated one", path_unless=()
     )

@@ -14,6 +14,7 @@ from ..geometry import Array, Camera, Lens, fit_within, look_at, transform
 from ..pictures import as_bytes, on_white
 from .page import Gallery
 from .pattern import facing_pixels
+from .relighting import relit
 
 COMPARED_PHOTOS = 2
 VIEW_SIDE = 340  # pixels
@@ -67,14 +68,17 @@ def comparison(shot: Shot, field: Field, viewer: Viewer | None) -> dict[str, Arr
     pictures = {"Photo": as_bytes(on_white(crop_photo(shot, camera))), "Field": as_bytes(field.layers(camera).colour)}
     if viewer:
         view = viewer.render(camera)
-        pictures["Asset"] = on_backdrop(view.covered, view.textured)
+        pictures["Base colour"] = on_backdrop(view.covered, view.textured)
     return pictures
 
 
 def orbit_strips(viewer: Viewer, cameras: list[Camera]) -> dict[str, Array]:
     views = [viewer.render(camera) for camera in cameras]
     return {
-        "Textured": np.hstack([on_backdrop(view.covered, view.textured) for view in views]),
+        "Under another light": np.hstack(
+            [on_backdrop(view.covered, relit(view, camera)) for view, camera in zip(views, cameras, strict=True)]
+        ),
+        "Base colour": np.hstack([on_backdrop(view.covered, view.textured) for view in views]),
         "As clay": np.hstack([on_backdrop(view.covered, view.clay) for view in views]),
     }
 
@@ -100,6 +104,7 @@ def shrunk(image: Array, side: int) -> Array:
 
 def map_thumbnails(asset: Asset) -> dict[str, Array]:
     maps = {"Base colour": asset.base_colour, "Normal": asset.normal_map, "Occlusion": asset.occlusion}
+    maps |= {"Roughness": asset.roughness, "Metal": asset.metal}
     return {name: shrunk(image, MAP_SIDE) for name, image in maps.items()}
 
 
@@ -110,7 +115,8 @@ def illustrate(field: Field, shots: list[Shot], held_out: bool, prop: tuple[Asse
     if prop:
         asset, object_from_solve = prop
         gallery.close_up = close_up(shots[0], Viewer(asset, asset.base_colour, asset.normal_map))
-        viewer = Viewer(asset, shrunk(asset.base_colour, DISTANT_MAP_SIDE), shrunk(asset.normal_map, DISTANT_MAP_SIDE))
+        maps = asset.base_colour, asset.normal_map, asset.packed_map
+        viewer = Viewer(asset, *(shrunk(image, DISTANT_MAP_SIDE) for image in maps))
         cameras = orbit_cameras(asset.vertices, object_from_solve, shots[0].camera.position)
         gallery.orbits = orbit_strips(viewer, cameras)
         gallery.maps = map_thumbnails(asset)

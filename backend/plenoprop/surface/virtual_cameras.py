@@ -7,14 +7,13 @@ from plenoprop_kernels.sparse import origin_of, shape_of
 from plenoprop_kernels.tables import MIN_RAW_DENSITY, RELU
 
 from ..field.model import Field
-from ..geometry import Array, Camera, Lens, look_at
+from ..geometry import Array, Camera, Lens, fibonacci_sphere, look_at
 from ..protocol.errors import Refusal
 
 CAMERA_COUNT = 80
 DISTANCE = 3.0  # in radii of what the field holds
 MARGIN = 3  # voxels round what the field holds
 LENS = Lens(4096, 4096, 5500, 5500, 2048, 2048)  # finer than any grid; each view is shrunk to the voxels
-GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 
 
 def bounds_of(field: Field) -> Array:
@@ -37,10 +36,7 @@ def bounds_of(field: Field) -> Array:
 
 def cameras_round(solve_from_box: Array) -> list[Camera]:
     """Evenly over a sphere, from the top down."""
-    heights = 1 - (np.arange(CAMERA_COUNT) + 0.5) * 2 / CAMERA_COUNT
-    azimuths = np.arange(CAMERA_COUNT) * GOLDEN_ANGLE
-    ring_radii = np.sqrt(1 - heights**2)
-    directions = np.column_stack([ring_radii * np.cos(azimuths), ring_radii * np.sin(azimuths), heights])
+    directions = fibonacci_sphere(CAMERA_COUNT)
     centre = solve_from_box[:3, 3]
     radius = np.linalg.norm(solve_from_box[:3, :3])
     return [Camera(LENS, look_at(centre + DISTANCE * radius * direction, centre)) for direction in directions]

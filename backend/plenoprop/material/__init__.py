@@ -1,0 +1,1 @@
+"""The capture's light, and the prop's paint, gloss and metal without it."""
