@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import doors, growth, meshes, posing, props, relief, studio, tools
+from benchmarks import doors, growth, materials, meshes, posing, props, relief, studio, tools
 from benchmarks.bench import Bench, Figures
 from benchmarks.tables import plot, tables
 from plenoprop_kernels.backends.choosing import open_device
@@ -51,6 +51,7 @@ def list_runs(bench: Bench) -> dict[str, Callable[[str], Figures]]:
         "turntable-draft": lambda name: bench.prop(name, turntable, "--quality=draft"),
         **{scene: partial(props.real, bench) for scene in props.REAL},
         **dict.fromkeys(relief.STONES, partial(relief.stone, bench)),
+        **dict.fromkeys(materials.QUALITIES, partial(materials.painted_urn, bench)),
         "urn-asset": partial(props.asset, bench),
         "asset-speed": partial(props.asset_speed, bench),
         "meshes": partial(meshes.compare, bench),

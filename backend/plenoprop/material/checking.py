@@ -50,8 +50,8 @@ def light_drift(scene: Scene, rendered: Tensor) -> float:
     for view in sightings.views.unique():
         chosen = (sightings.weights > 0.5) & (sightings.views == view)
         if chosen.sum() >= MIN_DRIFT_SAMPLES:
-            normals = scene.normals.expand(3, *chosen.shape)[:, chosen]
-            normals = (normals - normals.mean(1, keepdim=True)).T.cpu().numpy()
+            normals = scene.normals.expand(3, *chosen.shape)[:, chosen].T.cpu().numpy()
+            normals = normals - normals.mean(0)
             drifts.append((normals @ np.linalg.lstsq(normals, errors[chosen].cpu().numpy())[0]).std())
     return round(float(np.median(drifts)), 3) if drifts else 0.0
 
