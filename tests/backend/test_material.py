@@ -71,6 +71,12 @@ def colour_psnr(points, light):
     return psnr(srgb.from_linear(light * np.median(truth / (light + 1e-4), 0)), srgb.from_linear(truth))
 
 
+def sample_psnr(result):
+    points = transform(np.linalg.inv(result.scan.local_from_solve), result.material.points)
+    seen = result.material.normals[:, 2] > -0.2
+    return colour_psnr(points[seen], result.material.colours[seen])
+
+
 def test_the_light_leaves_the_base_colour(result):
     before, after = (read_maps(asset, asset.base_colour) for asset in (result.photographed, result.asset))
     assert (result.facts["delit"], result.facts["light"], result.cautions) == (True, "still", [])
@@ -128,9 +134,13 @@ def test_a_lamp_that_turns_with_the_camera_is_noticed(device, tmp_path):
     result = solved(device, lit_scene.shoot(tmp_path, lit_scene.turned_sun))
     assert result.facts["light"] == "turning"
     assert result.facts["held_out_psnr"] > result.facts["photographed_psnr"] + 3
-    points = transform(np.linalg.inv(result.scan.local_from_solve), result.material.points)
-    seen = result.material.normals[:, 2] > -0.2
-    assert colour_psnr(points[seen], result.material.colours[seen]) > 23
+    assert sample_psnr(result) > 23
+
+
+def test_a_flash_in_a_still_room_is_taken_out(cpu, tmp_path):
+    result = solved(cpu, lit_scene.shoot(tmp_path, lambda camera: -camera.pose[:3, 2]), turning=False)
+    assert result.facts["held_out_psnr"] > result.facts["photographed_psnr"] + 3
+    assert sample_psnr(result) > 23
 
 
 def test_a_light_that_moves_at_random_leaves_the_photographed_colour(cpu, tmp_path):

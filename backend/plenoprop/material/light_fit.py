@@ -55,9 +55,8 @@ class LightFit:
         def parameter(values: Tensor) -> Tensor:
             return values.to(device).requires_grad_()
 
-        self.lightness = parameter(
-            torch.full((1, ROWS, COLUMNS), self.log_brightness)
-        )  # logarithms, as are the next three
+        # All but the direction are logarithms.
+        self.lightness = parameter(torch.full((1, ROWS, COLUMNS), self.log_brightness))
         self.hue = parameter(torch.zeros(3, ROWS, COLUMNS))
         self.lamps = parameter(torch.tensor([-20.0, math.log(FIRST_FLASH)]))  # the sun and the flash
         self.sun_hue = parameter(torch.zeros(3))
@@ -102,7 +101,8 @@ class LightFit:
         photo_misfit = weighted_mean(cauchy(errors.square().mean(0), PHOTO_SCALE), sightings.weights)
 
         partners = self.scene.partners
-        level = weighted_mean(shading.diffuse.mean(0), sightings.weights)  # or a brighter light would hide differences
+        # Under the mean light and with their sheen, or the fit could hide differences by darkening every paint.
+        level = weighted_mean(shading.diffuse.mean(0), sightings.weights)
         logs = (level * (colours[:, 0] + DIELECTRIC_F0) + DARK / 2).log()
         differences = logs.index_select(1, partners.flatten()).view(3, *partners.shape) - logs[:, None]
         return photo_misfit, weighted_mean(cauchy(differences.square().mean(0), PAINT_SCALE), self.likeness)

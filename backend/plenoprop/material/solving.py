@@ -102,9 +102,8 @@ def solve_samples(survey: Survey, fit: LightFit) -> tuple[Material, Check, Array
     check = check_material(judged, paints.colours[:, None] * gain + offset, survey.photographed)
 
     # Photos cannot tell a dim light from dark paint, but no paint is whiter than white.
-    excess = max(
-        1.0, float(paints.colours.amax(0)[scene.support >= scene.support.median()].quantile(WHITE_QUANTILE)) / WHITEST
-    )
+    best_seen = paints.colours[:, scene.support >= scene.support.median()]
+    excess = max(1.0, float(best_seen.amax(0).quantile(WHITE_QUANTILE)) / WHITEST)
     colours = paints.colours / excess
     material = Material.none()
     material.points = survey.samples.points
