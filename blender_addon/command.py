@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -48,7 +48,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--export", metavar="FILE.glb", type=typed_path, help="export each prop likewise, as GLB or FBX"
     )
     parser.add_argument("--engine", choices=ENGINES, default="none", help="whose names the export uses")
-    Settings.add_options(parser)
+    Settings.add_options(parser, defaults=False)
     return parser
 
 
@@ -65,7 +65,13 @@ def plan_run(
 
 
 def process_one(
-    source: Path, out: Path, settings: Settings, save: Path | None, export: Path | None, engine: str
+    source: Path,
+    out: Path,
+    settings: Settings,
+    named: Collection[str],
+    save: Path | None,
+    export: Path | None,
+    engine: str,
 ) -> Ending:
     """Of a finished job, the settings that are given are changed, and the rest stay as they were."""
     finished = open_result(source) if is_job_folder(source) else None
@@ -74,7 +80,7 @@ def process_one(
     for target in filter(None, (save, export)):
         guard.check(target)
 
-    given = changed_names(asdict(settings), asdict(DEFAULTS)) & CHANGEABLE_SETTINGS
+    given = changed_names(asdict(settings), asdict(DEFAULTS)).union(named) & CHANGEABLE_SETTINGS
     requested = {name: getattr(settings, name) for name in given}
     if settings.size:
         requested["size_of"] = settings.size_of
@@ -115,10 +121,12 @@ def process(
     export: AnyPath | None = None,
     engine: str = "none",
     settings: Settings = DEFAULTS,
+    named: Collection[str] = (),
 ) -> dict[Path, Ending]:
     """Reconstruct or import each input, and save and export it. It blocks, and goes on past a failure.
 
     Each leaves the scene again before the next, if there are several and they are being written out.
+    A finished job takes those of the settings that are not the defaults, and those that are `named`.
     """
     paths = [inputs] if isinstance(inputs, str | PathLike) else inputs
     sources = list(dict.fromkeys(Path(path).resolve() for path in paths))
@@ -142,7 +150,7 @@ def process(
         blend = target_for(save, name, several)
         exported = target_for(export, name, several)
         try:
-            endings[source] = process_one(source, folder, settings, blend, exported, engine)
+            endings[source] = process_one(source, folder, settings, named, blend, exported, engine)
         except Refusal as refusal:
             endings[source] = Refused(str(refusal))
         except (OSError, RuntimeError) as error:
@@ -155,7 +163,8 @@ def process(
 def main(argv: list[str]) -> int:
     try:
         arguments = make_parser().parse_args(attach_negative_values(argv))
-        settings = Settings.taken_from(arguments)
+        given = {name: value for name, value in vars(arguments).items() if name in asdict(DEFAULTS)}
+        settings = Settings(**given)
     except SystemExit as stop:
         return int(stop.code or 0)
     except Refusal as refusal:
@@ -163,7 +172,9 @@ def main(argv: list[str]) -> int:
         return 2
     if not bpy.data.filepath:
         bpy.data.batch_remove(bpy.data.objects)  # the start-up cube, camera and light
-    endings = process(arguments.inputs, arguments.out, arguments.save, arguments.export, arguments.engine, settings)
+    endings = process(
+        arguments.inputs, arguments.out, arguments.save, arguments.export, arguments.engine, settings, given
+    )
     for source, ending in endings.items():
         print(f"{source.name}: {ending.text}", file=sys.stderr if ending.status else sys.stdout, flush=True)
     statuses = [ending.status for ending in endings.values()]

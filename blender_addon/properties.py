@@ -53,7 +53,7 @@ def property_for(setting: Field[Any]) -> Any:
         number_property = bpy.props.IntProperty if isinstance(setting.default, int) else bpy.props.FloatProperty
         unit = {"unit": "LENGTH"} if setting.name == "size" else {}
         return number_property(min=limits[0], max=limits[1], **common, **unit)
-    if setting.default is False:
+    if isinstance(setting.default, bool):
         return bpy.props.BoolProperty(**common)
     options = PATH_OPTIONS if "path_unless" in setting.metadata else {}
     return bpy.props.StringProperty(**common, **options)

@@ -48,6 +48,12 @@ def test_the_command_exports_a_finished_job_as_it_is_asked_to(module, tiny_copy,
     assert contents(tiny_copy) == before
 
 
+def test_the_command_takes_a_setting_that_is_given_at_its_default(module, tiny_copy, tmp_path):
+    change_report(tiny_copy, lambda report: report["settings"].update(delight=False))
+    module.command(tiny_copy, "--export", tmp_path / "a.glb", "--delight")
+    assert json.loads((tiny_copy / "report.json").read_text())["settings"]["delight"]
+
+
 def test_a_name_is_not_taken_for_one_of_godots_hints(module, tiny_job, tmp_path):
     assert module.script("keeping.py", "godot_names", tiny_job, tmp_path) == [
         "wagon_wheel_prop",
@@ -113,7 +119,7 @@ def test_set_up_downloads_no_cuda_for_an_old_driver(module, tmp_path):
     assert any("Update NVIDIA's driver" in label for label in old["labels"])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_other_releases(other_module, tiny_set, tiny_copy, tmp_path):
     assert_exports_follow(other_module, tiny_copy, tmp_path)
     assert_nothing_leaks(other_module, tiny_set, tmp_path)
