@@ -12,14 +12,17 @@ LINTERS = (
     ["mypy"],
     ["lint-imports", "--no-cache"],
 )
+TIERS = (
+    ("--slow", "slow and not long", "a real Blender, upgrades, and a job at the default quality"),
+    ("--long", "long", "the tests that CI has no time for"),
+)
 WORKERS = 2  # much of a job runs on one thread, so two at a time end sooner
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.set_defaults(tests="not slow and not long")
-    for mark, what in (("slow", "a real Blender, and whole jobs"), ("long", "scans of hard props, and many kills")):
-        help = f"run the {mark} tests instead: {what}"
-        parser.add_argument(f"--{mark}", dest="tests", action="store_const", const=mark, help=help)
+    for option, marks, what in TIERS:
+        parser.add_argument(option, dest="tests", action="store_const", const=marks, help=f"run these instead: {what}")
     parser.add_argument("--lint", action="store_true", help="run ruff, mypy and the import-layer check instead")
     arguments, pytest_arguments = parser.parse_known_args()
     set_up_backend("dev", "cuda")  # the CUDA kernels are compiled even where there is no card

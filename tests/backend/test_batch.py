@@ -86,7 +86,7 @@ def test_the_doctor_names_the_device():
     assert re.search("CPU|CUDA", json.loads(plenoprop("doctor", "--json").stdout)["device"])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_cluster_finishes_a_batch_over_tls_although_a_worker_is_killed(tiny_set, tmp_path):
     import distributed
 

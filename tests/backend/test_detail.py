@@ -19,6 +19,7 @@ from plenoprop.detail.alignment import sparse_ties
 from plenoprop.detail.refinement import Detail, refine_detail
 from plenoprop.field.budget import Budget
 from plenoprop.geometry import Camera, Lens, look_at, unit
+from plenoprop.material.model import Material
 from plenoprop.mesh.intersections import crossing_faces
 from plenoprop.mesh.normals import vertex_normals
 from plenoprop.mesh.ray_casting import RayCaster
@@ -203,7 +204,8 @@ def test_little_memory_makes_it_coarser_and_says_so(device, carved):
 @pytest.fixture(scope="module")
 def asset(device, carved):
     scan = Scan(carved.detail.vertices, carved.detail.faces, CELL, np.eye(4))
-    return build_asset(device, scan, carved.detail.aligned(carved.shots), AssetOptions(1000, 1024), Meter())[0]
+    shots = carved.detail.aligned(carved.shots)
+    return build_asset(device, scan, Material.none(), shots, AssetOptions(1000, 1024), Meter())[0]
 
 
 def test_the_height_map_displaces_the_asset_onto_the_relief(asset):

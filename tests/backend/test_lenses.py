@@ -51,6 +51,7 @@ def test_cropped_photos_get_their_own_centres_and_one_focal_length(tmp_path):
     assert degrees < 0.2
 
 
+@pytest.mark.long
 def test_a_second_distortion_term_is_found(tmp_path):
     lenses, degrees = solve(tmp_path, synthetic.ring(32, Lens(480, 360, 400, 400, 240, 180, k1=-0.2, k2=0.25)))
     assert (lenses[0].k1, lenses[0].k2, lenses[0].fisheye) == pytest.approx((-0.2, 0.25, False), abs=0.04)

@@ -77,6 +77,7 @@ def test_cuda_without_a_card(photos, job):
     assert ", because " in job.log
 
 
+@pytest.mark.long
 def test_an_amd_card_is_left_alone_and_the_job_says_so_first(photos, tmp_path):
     """PyTorch's ROCm build calls such a card cuda."""
     rocm = "import torch; torch.version.cuda, torch.cuda.is_available = None, lambda: True"

@@ -83,6 +83,7 @@ def test_a_remote_job_keeps_painted_maps_and_a_finished_prop(server, tiny_set, t
     assert list(map(len, frames)) == [18, 17]
 
 
+@pytest.mark.long
 def test_a_retouched_mask_reaches_the_server(model, server, tmp_path):
     synthetic.turntable(tmp_path / "photos", plain=False)
     out = tmp_path / "out"

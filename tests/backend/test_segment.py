@@ -162,6 +162,7 @@ def test_inverted_masks_give_the_prop_and_score_as_clean_ones(tmp_path):
     assert plenoprop.evaluate(tmp_path / "out")[0]["held_out"]["psnr"] > 20
 
 
+@pytest.mark.long
 def test_masks_that_no_shape_fits_are_noticed_early_and_left_out(tmp_path):
     def astray(number, cover):
         return np.roll(cover, 22 * (number % 3 - 1), 1)

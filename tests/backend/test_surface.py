@@ -150,6 +150,7 @@ def test_a_wire_that_fusing_loses_is_kept_and_a_ball_is_not_fattened(device):
     assert (kept[24:] < 0).sum() == pytest.approx((fused[24:] < 0).sum(), rel=0.02)
 
 
+@pytest.mark.long
 def test_a_region_overrides_the_choice_and_only_meshes_again(job, job_copy, photos):
     settings = Settings(**job.settings, region="-0.45,-0.45,0.55, 0.45,0.45,1.05")
     report = plenoprop.reconstruct(photos.folder, job_copy, settings)
@@ -165,6 +166,7 @@ def test_a_region_overrides_the_choice_and_only_meshes_again(job, job_copy, phot
     assert all(facts["reused"] for facts in plenoprop.reconstruct(photos.folder, job_copy, settings)["stages"].values())
 
 
+@pytest.mark.long
 def test_keeping_all_keeps_the_ground(job, job_copy, photos):
     settings = Settings(**job.settings, region="-0.5,-0.5,-0.08,0.5,0.5,0.25", keep="all")
     plenoprop.reconstruct(photos.folder, job_copy, settings)

@@ -59,7 +59,7 @@ def test_the_mesh_is_the_prop_alone_and_closed(job, truth_from_world, name):
 def test_the_texture_shows_what_a_held_out_photo_does(job, photos):
     prop = trimesh.load_mesh(job.out / "prop.glb")
     assert 0.95 * 3000 <= len(prop.faces) <= 3000
-    assert prop.visual.material.metallicFactor == 0
+    assert np.array(prop.visual.material.metallicRoughnessTexture)[..., 2].max() < 128  # no metal
     hits = RayCaster(transform(GLTF_FROM_WORLD.T, prop.vertices), prop.faces).cast_from_camera(
         cameras_in(job.out)["09.jpg"]
     )
@@ -108,6 +108,7 @@ def test_held_out_views_render(job, photos, tmp_path):
     assert psnr(np.array(Image.open(tmp_path / "18.png")) / 255, synthetic.trace(photos.cameras["18.jpg"])[0]) > 24
 
 
+@pytest.mark.long
 def test_a_posed_set_from_python(posed_set, tmp_path):
     events = []
     report = plenoprop.reconstruct(posed_set, tmp_path, plenoprop.Settings(quality="draft"), events.append)

@@ -28,7 +28,7 @@ def test_the_button_brings_in_cameras_cloud_and_prop(module, job, job_copy, phot
     assert objects[f"{name} dense cloud"]["colours"] > 1000
     assert objects[f"{name} surface"]["triangles"] > 20_000
     assert objects["00"]["background"] == [400, 300]
-    assert objects[f"{name} prop"]["packed"] == [True] * 3
+    assert objects[f"{name} prop"]["packed"] == [True] * 4
     assert objects[f"{name} prop"]["triangles"] > 2800
     assert objects[f"{name} prop"]["heights"] == pytest.approx([0, 1], abs=0.02)
     assert not found["running"]
@@ -112,7 +112,7 @@ def test_the_job_runs_in_other_releases(other_module, tiny_set, tiny_copy, tmp_p
     found = other_module.script(
         "press_reconstruct.py", json.dumps({"capture": str(tiny_set), "out": str(tiny_copy), **TINY})
     )
-    assert found["objects"]["tiny prop"]["packed"] == [True] * 3
+    assert found["objects"]["tiny prop"]["packed"] == [True] * 4
     again = other_module.script("work.py", "import_again", tiny_copy, tmp_path)
     assert (again["kept"], again["same"]) == (again["wanted"], True)
     assert other_module.script("work.py", "export_for_engines", tiny_copy, tmp_path)["tidy"]

@@ -80,6 +80,7 @@ def display():
         server.terminate()
 
 
+@pytest.mark.long
 def test_clicking_through_a_job(blender, display, job, photos, tmp_path):
     window = Window(blender, display, tmp_path, {"capture": str(tmp_path / "nowhere"), **job.settings})
     try:

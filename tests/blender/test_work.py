@@ -131,7 +131,7 @@ def test_a_pasted_line_sends_jobs_to_a_server(module, photos, tmp_path):
         assert module.script("work.py", "run_on_server", photos.folder, tmp_path) == [[400, 300]] * 36
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_one_button_sets_up_a_backend_that_works(module, tiny_set, tmp_path):
     links = {"UV_FIND_LINKS": os.environ["PIP_FIND_LINKS"]} if "PIP_FIND_LINKS" in os.environ else {}
     found = module.script("work.py", "set_up_backend", tiny_set, tmp_path, **links)

@@ -130,6 +130,7 @@ def test_an_export_that_is_baked_onto_is_kept(tiny_set, tiny_copy, formats, edit
     assert (tiny_copy / report["settings"]["retopology"]).read_text() == text
 
 
+@pytest.mark.long
 def test_a_prop_from_other_photos_is_not_replaced_but_moved(posed_set, tiny_copy):
     prop = (tiny_copy / "prop.glb").read_bytes()
     report = plenoprop.reconstruct(posed_set, tiny_copy, Settings(**TINY))
@@ -137,6 +138,7 @@ def test_a_prop_from_other_photos_is_not_replaced_but_moved(posed_set, tiny_copy
     assert "made from other photos" in report["cautions"][-1]
 
 
+@pytest.mark.long
 def test_a_retouched_mask_stays_with_its_photo_and_a_deleted_one_is_made_again(turntable_job, tmp_path):
     folder = shutil.copytree(turntable_job.folder, tmp_path / "copy")
     capture = folder / "photos"
@@ -184,13 +186,14 @@ def test_a_job_that_is_interrupted_at_the_surface_leaves_the_last_one_whole(tiny
 
 def test_training_over_a_finished_job_mixes_no_reports(tiny_set, tiny_copy):
     before = public_files(tiny_copy)
-    report = plenoprop.train_field(tiny_set, tiny_copy, Settings(**TINY | {"seconds": 0.01}))
+    settings = Settings(**TINY, scene="360")  # a slow machine trains no less in a shorter time
+    report = plenoprop.train_field(tiny_set, tiny_copy, settings)
     assert before.items() <= public_files(tiny_copy).items()
     assert report == report_in(tiny_copy / "newer-train")
     assert list(report["stages"]) == ["photos", "poses", "segment", "field"]
     old, new = plenoprop.evaluate([tiny_copy, tiny_copy / "newer-train"])
     assert old["held_out"]["psnr"] != new["held_out"]["psnr"]
-    finished = plenoprop.reconstruct(tiny_set, tiny_copy, Settings(**TINY | {"seconds": 0.01}))
+    finished = plenoprop.reconstruct(tiny_set, tiny_copy, settings)
     assert finished["stages"]["field"]["token"] == report["stages"]["field"]["token"]
     assert not (tiny_copy / "newer-train").exists()
 

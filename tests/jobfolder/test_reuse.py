@@ -90,6 +90,7 @@ def test_posing_again_keeps_the_cameras_that_were_aligned_to_the_prop(job, job_c
     assert cameras_in(job_copy)["01.jpg"].lens.fx != solved
 
 
+@pytest.mark.long
 def test_a_prop_takes_a_shorter_field_unless_a_longer_one_is_there(tiny_set, tiny_copy):
     standard = Settings(**TINY | {"quality": "standard"})
     assert reused(plenoprop.reconstruct(tiny_set, tiny_copy, standard)) == ["photos", "poses", "segment", "field"]
