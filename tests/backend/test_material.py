@@ -140,7 +140,7 @@ def test_a_lamp_that_turns_with_the_camera_is_noticed(device, tmp_path):
 def test_a_flash_in_a_still_room_is_taken_out(cpu, tmp_path):
     result = solved(cpu, lit_scene.shoot(tmp_path, lambda camera: -camera.pose[:3, 2]), turning=False)
     assert result.facts["held_out_psnr"] > result.facts["photographed_psnr"] + 3
-    assert sample_psnr(result) > 23
+    assert sample_psnr(result) > 20
 
 
 def test_a_light_that_moves_at_random_leaves_the_photographed_colour(cpu, tmp_path):

@@ -58,7 +58,8 @@ class LightFit:
         # All but the direction are logarithms.
         self.lightness = parameter(torch.full((1, ROWS, COLUMNS), self.log_brightness))
         self.hue = parameter(torch.zeros(3, ROWS, COLUMNS))
-        self.lamps = parameter(torch.tensor([-20.0, math.log(FIRST_FLASH)]))  # the sun and the flash
+        self.sun = parameter(torch.tensor(-20.0))  # out, until it is kindled
+        self.flash = parameter(torch.tensor(math.log(FIRST_FLASH)))
         self.sun_hue = parameter(torch.zeros(3))
         self.exposures = parameter(torch.zeros(3, view_count))
         self.direction = parameter(torch.tensor([0.0, 0.0, 1.0]))
@@ -72,7 +73,8 @@ class LightFit:
 
     @property
     def light(self) -> Light:
-        sun, flash = self.lamps.exp()
+        sun = self.sun.exp()
+        flash = self.flash.exp()
         environment = (self.lightness + self.hue - self.hue.mean(0)).exp()
         sun_colour = (self.sun_hue - self.sun_hue.mean()).exp()
         return Light(environment, sun * sun_colour, normalised(self.direction), self.sun_radius, flash.expand(3))
@@ -130,7 +132,7 @@ class LightFit:
         return float(self.loss())
 
     def descend(self, steps: int, pace: float = 1.0) -> None:
-        rates = {self.lightness: 0.15, self.hue: 0.04, self.sun_hue: 0.04, self.lamps: 0.08}
+        rates = {self.lightness: 0.15, self.hue: 0.04, self.sun_hue: 0.04, self.sun: 0.08, self.flash: 0.25}
         optimiser = Adam(rates | {self.direction: 0.015, self.exposures: 0.008})
         for step in range(steps):
             if step % REFRESH_STEPS == 0:
@@ -145,13 +147,13 @@ class LightFit:
     @torch.no_grad()
     def kindle_sun(self) -> None:
         """Where the environment is brightest, with light that is taken from there."""
-        directions, solid_angles = (values.to(self.lamps.device) for values in map_directions(ROWS))
+        directions, solid_angles = (values.to(self.sun.device) for values in map_directions(ROWS))
         radiance = self.light.environment.mean(0).flatten()
         cones = (directions.T @ directions > math.cos(SUN_CONE)).float()
         excess = (radiance - radiance.median()).clamp(min=0) * solid_angles + 1e-9
         cone = cones[(cones @ excess).argmax()]
         self.direction.copy_(normalised(directions @ (cone * excess)))
-        self.lamps[0] = (SUN_SHARE * dot(cone, excess) / math.pi).log()
+        self.sun.copy_((SUN_SHARE * dot(cone, excess) / math.pi).log())
         self.lightness += (1 - SUN_SHARE * cone * excess / (radiance * solid_angles)).log().view(ROWS, COLUMNS)
 
     @torch.no_grad()
