@@ -120,6 +120,7 @@ def test_the_maps_reach_the_files_in_their_channels(result, tmp_path):
     asset = result.asset
     write_asset(tmp_path, asset, Settings(formats="obj"), np.eye(4))
     material = trimesh.load_mesh(tmp_path / "prop.glb").visual.material
+    assert (tmp_path / "prop.glb").read_bytes().count(b"image/png") == 3
     assert (material.roughnessFactor, material.metallicFactor) == (1, 1)
     np.testing.assert_array_equal(np.array(material.occlusionTexture)[..., 0], asset.occlusion)
     packed = np.array(material.metallicRoughnessTexture)

@@ -50,23 +50,29 @@ def restore_tangent_names(tree: dict[str, Any]) -> None:
                 attributes["TANGENT"] = attributes.pop("_TANGENT")
 
 
+def finish_tree(tree: dict[str, Any]) -> None:
+    """The occlusion shares the packed map, which trimesh would store twice."""
+    restore_tangent_names(tree)
+    for material in tree.get("materials", []):
+        if packed := material.get("pbrMetallicRoughness", {}).get("metallicRoughnessTexture"):
+            material["occlusionTexture"] = packed
+
+
 def write_glb(path: Path, parts: dict[str, trimesh.Trimesh]) -> None:
     scene = trimesh.Scene()
     for name, part in parts.items():
         scene.add_geometry(part, node_name=name, geom_name=name)
-    glb = trimesh.exchange.gltf.export_glb(scene, include_normals=True, tree_postprocessor=restore_tangent_names)
+    glb = trimesh.exchange.gltf.export_glb(scene, include_normals=True, tree_postprocessor=finish_tree)
     path.write_bytes(glb)
 
 
 def write_textured(path: Path, meshes: dict[str, UvMesh], asset: Asset) -> None:
     """The meshes share one material."""
-    packed = fast_png(asset.packed_map)
     material = trimesh.visual.material.PBRMaterial(
         NAME,
         baseColorTexture=fast_png(asset.base_colour),
         normalTexture=fast_png(asset.normal_map),
-        occlusionTexture=packed,
-        metallicRoughnessTexture=packed,
+        metallicRoughnessTexture=fast_png(asset.packed_map),
         metallicFactor=1.0,
         roughnessFactor=1.0,
     )
