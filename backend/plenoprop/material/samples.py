@@ -59,9 +59,8 @@ class Samples:
     def origins(self) -> Array:
         return self.points + np.float32(RAY_OFFSET * self.spacing) * self.normals
 
-    def open_towards(self, rows: Array, directions: Array) -> Array:
-        """Whether each of those samples faces its direction, with nothing of the prop in the way."""
-        directions = np.broadcast_to(directions, (len(rows), 3)).astype(np.float32)
-        is_open = np.einsum("nd,nd->n", self.normals[rows], directions) > 0
-        is_open[is_open] = self.caster.misses(self.origins[rows[is_open]], directions[is_open])
+    def open_towards(self, directions: Array) -> Array:
+        """Whether each sample faces its direction, with nothing of the prop in the way."""
+        is_open = np.einsum("nd,nd->n", self.normals, directions) > 0
+        is_open[is_open] = self.caster.misses(self.origins[is_open], directions[is_open])
         return is_open

@@ -48,7 +48,7 @@ class Sightings:
 
 def view_weights(samples: Samples, to_camera: Array) -> Array:
     """0 where a sample is hidden or beside a hidden one, since another surface bleeds in there."""
-    visible = samples.open_towards(np.arange(len(to_camera)), to_camera)
+    visible = samples.open_towards(to_camera)
     clear = visible & (ring_means(samples.rings, (~visible).astype(np.float32)) == 0)
     cosines = np.einsum("nd,nd->n", samples.normals, to_camera)
     return clear * np.interp(cosines, COSINES, (0, 1)).astype(np.float32)
