@@ -158,6 +158,7 @@ def test_raw_files_share_one_brightness_and_keep_their_depth(tmp_path):
     ).photos
     assert np.quantile(decode(photos[0])[..., :3], 0.99) > 230
     assert decode(photos[2])[..., :3].mean() < 0.65 * decode(photos[0])[..., :3].mean()
+    assert np.quantile(decode(inspect("c", tmp_path / "c.dng"))[..., :3], 0.99) > 230  # as `cutout` reads it
     light, ceiling = decode_linear(photos[2], 128)
     expected = photos[2].brightness * srgb.to_linear(picture / 2 / 255)
     assert np.median(np.abs(light[..., :3] / expected - 1)) < 0.01

@@ -11,7 +11,7 @@ from .. import srgb
 from ..geometry import Array
 from . import hdr
 from .photos import FORMATS, Photo, decode, open_upright, to_srgb
-from .raw import RAW_SUFFIXES, develop_linear
+from .raw import RAW_SUFFIXES, develop_linear, fitting_brightness
 
 CLIPPED = 0.955  # of the white level, which is 250 of 255 in sRGB: compression leaves clipped areas a little under it
 DEEP_FORMATS = ("PNG", "TIFF", "JPEG2000", "PPM")  # which may have 16 bits, of which Pillow reads 8
@@ -43,8 +43,9 @@ def deep_light(photo: Photo, size: tuple[int, int]) -> Linear | None:
         return cv2.resize(levels, size, interpolation=cv2.INTER_AREA)
 
     if photo.path.suffix.lower() in RAW_SUFFIXES:
-        light = resized(develop_linear(photo.path, max(size))) * np.float32(photo.brightness / 65535)
-        return Linear(light, CLIPPED * photo.brightness)
+        brightness = photo.brightness or fitting_brightness(photo.path)
+        light = resized(develop_linear(photo.path, max(size))) * np.float32(brightness / 65535)
+        return Linear(light, CLIPPED * brightness)
     with Image.open(photo.path, formats=FORMATS) as image:
         primaries, transfer = hdr.colour_codes(photo.path, image)
         may_be_deep = image.format in DEEP_FORMATS

@@ -103,7 +103,7 @@ class Capture:
         """Changes whenever a photo, a mask or a given pose does."""
         photos = [(photo.name, photo.digest, photo.alpha, photo.mask and digest(photo.mask)) for photo in self.photos]
         readings = {(photo.inverted, photo.occluders_only) for photo in self.photos} - {(False, False)}
-        brightnesses = {photo.brightness for photo in self.photos} - {1.0}
+        brightnesses = {photo.brightness for photo in self.photos} - {None}
         return [photos, [digest(file) for file in self.sources], *readings, *brightnesses]
 
 

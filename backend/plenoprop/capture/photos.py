@@ -63,7 +63,7 @@ class Photo:
     occluders_only: bool = False  # whether its mask hides only things to ignore, and leaves the background in
     preview: Path | None = None  # where a small copy is kept, of a photo that is slow to decode
     taken: str = ""  # its time tag, in a form that sorts
-    brightness: float = 1.0  # what a RAW file's light is multiplied by, which is the same for all of a capture's
+    brightness: float | None = None  # what a RAW file's light is multiplied by in a job. By itself, it finds its own
 
     @property
     def has_mask(self) -> bool:
@@ -115,7 +115,7 @@ def _ends_in_zeros(path: Path) -> bool:
     return data.endswith(bytes(1024)) and not data.rstrip(b"\0").endswith(b"\xff\xd9")
 
 
-def open_upright(path: Path, longest: int = MOST_PIXELS, brightness: float = 1.0) -> Image.Image:
+def open_upright(path: Path, longest: int = MOST_PIXELS, brightness: float | None = None) -> Image.Image:
     """Turned upright, in the file's colour space and bit depth. It may be shrunk, though not below `longest`."""
     if path.suffix.lower() in RAW_SUFFIXES:
         return develop(path, longest, brightness)

@@ -77,7 +77,7 @@ def with_previews(capture: Capture, cache: Path) -> Capture:
         if photo.alpha or photo.path.suffix.lower() in JPEG_SUFFIXES or max(photo.size) < 1.5 * PREVIEW_PIXELS:
             return photo
         (cache / PREVIEWS).mkdir(exist_ok=True)
-        return replace(photo, preview=cache / PREVIEWS / f"{photo.digest[:16]}-{photo.brightness:g}.ppm")
+        return replace(photo, preview=cache / PREVIEWS / f"{photo.digest[:16]}-{photo.brightness or 1:g}.ppm")
 
     return replace(capture, photos=list(map(with_preview, capture.photos)))
 

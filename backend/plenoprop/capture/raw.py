@@ -20,6 +20,7 @@ ORIENTATIONS = {3: 3, 5: 8, 6: 6}  # EXIF's, by LibRaw's flip
 SRGB_CURVE = (srgb.EXPONENT, srgb.TOE_SLOPE)
 CLIPPED_SHARE = 0.002  # of the pixels, which brightening may clip
 MOST_BRIGHTNESS = 256
+FIXED_SCALE = {"no_auto_bright": True, "adjust_maximum_thr": 0}  # or LibRaw scales each file by its own pixels
 
 
 @contextmanager
@@ -46,19 +47,18 @@ def postprocess(path: Path, longest: int, **options: Any) -> Array:
     """As RGB. It may be halved, though not below `longest`."""
     with open_raw(path) as raw:
         halved = 2 * longest <= max(raw.sizes.width, raw.sizes.height)
-        levels = raw.postprocess(
-            half_size=halved, use_camera_wb=True, no_auto_bright=True, adjust_maximum_thr=0, **options
-        )
+        levels = raw.postprocess(half_size=halved, use_camera_wb=True, **options)
     return np.repeat(levels, 3 // levels.shape[2], 2)
 
 
-def develop(path: Path, longest: int, brightness: float) -> Image.Image:
-    return Image.fromarray(postprocess(path, longest, gamma=SRGB_CURVE, bright=brightness))
+def develop(path: Path, longest: int, brightness: float | None) -> Image.Image:
+    scaling = {**FIXED_SCALE, "bright": brightness} if brightness else {"auto_bright_thr": CLIPPED_SHARE}
+    return Image.fromarray(postprocess(path, longest, gamma=SRGB_CURVE, **scaling))
 
 
 def develop_linear(path: Path, longest: int) -> Array:
     """In 16 bits, of which the highest level is where the sensor saturates."""
-    return postprocess(path, longest, gamma=(1, 1), output_bps=16)
+    return postprocess(path, longest, gamma=(1, 1), output_bps=16, **FIXED_SCALE)
 
 
 def fitting_brightness(path: Path) -> float:

@@ -60,6 +60,7 @@ def held_out_photos(result: Result, names: list[str], cameras: dict[str, Camera]
         if isinstance(photo, str):
             raise Refusal(f"{path} is a held-out photo, and {photo}. Put it back, or run the job again.")
         photo = replace(photo, alpha=photo.alpha and result.report["settings"]["masks"] != "none")
+        photo = replace(photo, brightness=result.report["stages"].get("photos", {}).get("raw_brightness"))
         known = entry["photo_digest"]
         same = photo.digest == known if known else looks_the_same(result, photo, list(cameras))
         if not same or photo.size != (lens.width, lens.height):

@@ -87,6 +87,8 @@ def prepare_photos(job: Job) -> tuple[Capture, Array]:
         reasons, thumbnails = preparing.screen(whole, meter.part(0, 0.5, "checking photos"))
         usable = whole.without(reasons)
         facts: dict[str, Any] = {"photos": len(usable.photos), "left_out": reasons}
+        if brightness := max(photo.brightness or 0 for photo in usable.photos):
+            facts["raw_brightness"] = brightness
         if has_mask_files:
             facts["masks"] = judge_masks(usable.photos, meter.part(0.5, 1, "checking masks"))
         return {"thumbnails": thumbnails}, facts
