@@ -27,6 +27,7 @@ mockcard.TS[torch.int16] = "<i2"  # its table of types has no grey pictures'
 
 SHADOWED_CALLS = (1, 20)  # of each kind: the first, and one that finds some training done
 METHODS = ("each", "find_depths", "render", "forward_backward", "total_variation_step", "rmsprop_step")
+LARGEST = 7e7  # stands for an infinity of either sign, so that sums stay finite
 launched = []
 differences = {}
 calls = Counter()
@@ -54,7 +55,7 @@ def copied(value, arrays):
 def difference(expected, actual, before):
     """As a share of what the CPU changed."""
     expected, actual, before = (
-        np.nan_to_num(np.asarray(array, float), nan=-7, posinf=7e7) for array in (expected, actual, before)
+        np.nan_to_num(np.asarray(array, float), nan=-7).clip(-LARGEST, LARGEST) for array in (expected, actual, before)
     )
     return np.abs(actual - expected).sum() / max(np.abs(expected - before).sum(), 1e-9)
 

@@ -156,7 +156,7 @@ def test_every_kernel_runs_as_on_the_cpu_and_without_a_warning(tiny_set, tmp_pat
     script = Path(__file__).with_name("shadowed_job.py")
     result = subprocess.run([NO_CARD, sys.executable, script, tiny_set, tmp_path], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "Warning" not in result.stderr
+    assert "Warning" not in result.stderr, result.stderr
     differences = json.loads(result.stdout.splitlines()[-1])
     assert differences.keys() == {function.__name__ for function in (*PASSES, *ITEMS)}
     assert max(differences.values()) < 1e-3, differences
