@@ -10,6 +10,7 @@ from .api import (
     render_views,
     solve_poses,
     train_field,
+    write_markers,
 )
 from .protocol.errors import Refusal
 from .protocol.settings import CutoutSettings, EvaluateSettings, MeshSettings, RenderSettings, Settings
@@ -30,4 +31,5 @@ __all__ = [
     "render_views",
     "solve_poses",
     "train_field",
+    "write_markers",
 ]

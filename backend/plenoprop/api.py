@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from .protocol.errors import Refusal
 from .protocol.events import Event, Listener
-from .protocol.settings import CutoutSettings, EvaluateSettings, MeshSettings, RenderSettings, Settings
+from .protocol.settings import (
+    CutoutSettings,
+    EvaluateSettings,
+    MeshSettings,
+    RenderSettings,
+    Settings,
+    UndistortSettings,
+)
 
 if TYPE_CHECKING:
     from .cutout.sheets import Cutouts
@@ -117,6 +124,20 @@ def cut_out(
     from .commands import cutout
 
     return cutout.cut_out(absolute_path(image), absolute_path(target), settings, listener)
+
+
+def undistort(job: PathArgument, target: PathArgument, settings: UndistortSettings, listener: Listener) -> list[Path]:
+    """For the add-on: a finished job's photos as its pinhole cameras show them, with no change to its folder."""
+    from .commands import published
+
+    return published.undistort(absolute_path(job), absolute_path(target), settings, listener)
+
+
+def write_markers(target: PathArgument, paper: str = "a4", listener: Listener = ignore_event) -> Path:
+    """Write the marker sheet as a PDF. A job that sees it in the photos takes its size and floor from it."""
+    from .commands import markers
+
+    return markers.write_markers(absolute_path(target), paper, listener)
 
 
 def make_cutouts(

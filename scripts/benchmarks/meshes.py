@@ -13,6 +13,7 @@ import trimesh
 
 from plenoprop.geometry import Array
 from plenoprop.mesh.decimation import decimate
+from plenoprop.mesh.polygons import Polygons
 from plenoprop.mesh.topology import component_labels
 from plenoprop.mesh.unwrap import unwrap
 
@@ -70,7 +71,7 @@ def by_xatlas(vertices: Array, faces: Array, max_cost: float) -> tuple[Array, Ar
 
 DECIMATORS: dict[str, Decimator] = {"ours": decimate, "meshoptimizer": by_meshoptimizer, "PyMeshLab": by_pymeshlab}
 UNWRAPPERS: dict[str, Unwrapper] = {
-    "ours": lambda vertices, faces: unwrap(vertices, faces, ATLAS_SIDE),
+    "ours": lambda vertices, faces: unwrap(Polygons(vertices, faces), ATLAS_SIDE),
     "xatlas": partial(by_xatlas, max_cost=2),
     "xatlas, `max_cost` 16": partial(by_xatlas, max_cost=16),
 }
@@ -143,7 +144,7 @@ def compare(bench: Bench, name: str) -> Figures:
     surfaces = [trimesh.load_mesh(surface_file(bench, prop), process=False) for prop in PROPS]
     ball = trimesh.creation.icosphere(3)
     for decimator in DECIMATORS.values():  # so that imports and compiling are not timed
-        unwrap(*decimator(ball.vertices, ball.faces, 500), ATLAS_SIDE)
+        unwrap(Polygons(*decimator(ball.vertices, ball.faces, 500)), ATLAS_SIDE)
     decimation = {
         f"{method}, to {budget:,}": [score_decimator(decimator, surface, budget) for surface in surfaces]
         for budget in BUDGETS

@@ -12,7 +12,8 @@ from scipy.optimize import least_squares
 
 from environments import BLENDER, program
 from plenoprop.api import ignore_event
-from plenoprop.asset.building import Asset, AssetOptions, Scan, build_asset
+from plenoprop.asset.building import Asset, Scan, build_asset
+from plenoprop.asset.low_poly import AssetOptions
 from plenoprop.asset.viewing import Viewer, clay
 from plenoprop.capture.model import Shot
 from plenoprop.capture.photos import decode

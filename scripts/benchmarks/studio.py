@@ -14,9 +14,11 @@ import cv2
 import numba
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from plenoprop.geometry import Array, unit
+from plenoprop.layout import sheet
 from plenoprop.mesh.ray_casting import RayCaster
 
 from . import models
@@ -31,6 +33,8 @@ SHARP_WIDTH = 2000  # pixels: narrower photos are supersampled
 FOCAL = 1.15  # in picture widths
 RING_ELEVATIONS = (12, 32, 55)  # degrees above the floor
 CAMERA_GAMMA = 2.2
+SHEET_SCALE = 0.15  # metres to a unit, in a scene with a sheet
+INK, PAPER = 0.03, 0.8
 
 # The columns of a vertex's attributes, after its position.
 NORMAL = 3
@@ -53,6 +57,7 @@ class Scene:
     photos: int = 60
     width: int = 1152
     flipped: bool = False  # whether it is turned over for as many photos again
+    sheet: str = ""  # the paper of a marker sheet that it stands on
 
 
 STONE = ((0.12, 0.11, 0.08), (0.7, 0.62, 0.5))
@@ -67,6 +72,7 @@ SCENES = {
     "few": Scene(models.lantern, *STONE, photos=30),
     "many": Scene(models.lantern, *STONE, photos=300),
     "large": Scene(models.lantern, *STONE, photos=30, width=4000),
+    "sheet": Scene(models.lantern, *STONE, photos=45, sheet="a4"),
     "flipped": Scene(models.mortar, (0.1, 0.04, 0.03), (0.75, 0.45, 0.3), photos=36, flipped=True),
 }
 
@@ -243,9 +249,21 @@ class Studio:
             hit_attributes,
             cone_angle,
         )
+        if scene.sheet:
+            self.draw_sheet(radiance, origin, directions, hit_rows < 0)
         if scene.low_sun:  # the lens flares when it faces the sun
             radiance += (0.5 * (directions @ self.sun.astype("f")).clip(0) ** 12)[:, None]
         return radiance.reshape(height, width, 3)
+
+    def draw_sheet(self, radiance: Array, origin: Array, directions: Array, missed_prop: Array) -> None:
+        page = np.array(sheet.draw_page(self.scene.sheet).convert("L").reduce(4), "f") / 255
+        rays = np.flatnonzero(missed_prop & (directions[:, 2] < 0))
+        floor = origin[:2] - directions[rays, :2] * (origin[2] / directions[rays, 2:])
+        millimetres = sheet.grid_middle(self.scene.sheet) + 1000 * SHEET_SCALE * floor * [1, -1]
+        pixels = millimetres.T[::-1] * sheet.PIXELS_PER_MILLIMETRE / 4 - 0.5
+        whiteness = ndimage.map_coordinates(page, pixels, order=1, cval=-1)
+        light = ndimage.map_coordinates(self.light_map, (floor.T / FLOOR_HALF_WIDTH + 1) / 2 * LIGHT_MAP_SIZE, order=1)
+        radiance[rays[whiteness >= 0]] = (light * (INK + (PAPER - INK) * whiteness))[whiteness >= 0, None]
 
     def photograph(self, pose: Array) -> Image.Image:
         """With a camera's varying exposure, its gamma and its noise."""

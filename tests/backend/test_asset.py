@@ -15,7 +15,8 @@ from scipy.spatial import ConvexHull
 import plenoprop
 import synthetic
 from plenoprop import Refusal, Settings
-from plenoprop.asset.building import Asset, AssetOptions, Scan, build_asset
+from plenoprop.asset.building import Asset, Scan, build_asset
+from plenoprop.asset.low_poly import AssetOptions
 from plenoprop.asset.viewing import Viewer, check_against_photos
 from plenoprop.capture.model import Shot
 from plenoprop.capture.photos import inspect
@@ -23,6 +24,7 @@ from plenoprop.geometry import GLTF_FROM_WORLD, unit
 from plenoprop.material.model import Material
 from plenoprop.mesh.collision import collision_hull
 from plenoprop.mesh.decimation import decimate, levels_of_detail
+from plenoprop.mesh.polygons import Polygons
 from plenoprop.mesh.ray_casting import RayCaster
 from plenoprop.mesh.topology import component_labels
 from plenoprop.mesh.unwrap import unwrap
@@ -64,7 +66,7 @@ def test_an_impossible_budget_says_what_is_needed(knobbly):
 def test_uvs_are_even_apart_and_never_mirrored(knobbly, shape):
     full = knobbly if shape == "knobbly" else mesh_of(synthetic.distance_to_prop, 0.015)
     vertices, faces = decimate(*full, 5000)
-    source_vertices, uv_faces, uvs = unwrap(vertices, faces, 2048)
+    source_vertices, uv_faces, uvs = unwrap(Polygons(vertices, faces), 2048)
     areas = uv_areas(uvs, uv_faces)
     charts = component_labels(uv_faces, len(uvs))[uv_faces[:, 0]]
     density = np.sqrt(areas / trimesh.Trimesh(vertices[source_vertices], uv_faces, process=False).area_faces)
@@ -72,8 +74,8 @@ def test_uvs_are_even_apart_and_never_mirrored(knobbly, shape):
     assert 0 < uvs.min() < uvs.max() < 1
     assert np.quantile(density, [0.05, 0.95]) / np.median(density) == pytest.approx(1, abs=0.25)
     if shape == "prop":
-        assert charts.max() < 100
-        assert areas.sum() > 0.65
+        assert charts.max() < 25
+        assert areas.sum() >= 0.7
     chart_map = np.zeros((2048, 2048), np.float32)
     for corners, chart in zip(uvs[uv_faces], charts, strict=True):
         cv2.fillConvexPoly(chart_map, (corners * 2048 * 16).astype(np.int32), int(chart) + 1, shift=4)
@@ -83,7 +85,7 @@ def test_uvs_are_even_apart_and_never_mirrored(knobbly, shape):
 
 def test_levels_of_detail_keep_their_place_in_the_texture():
     vertices, faces = decimate(*mesh_of(synthetic.distance_to_prop, 0.015), 6000)
-    source_vertices, uv_faces, uvs = unwrap(vertices, faces, 1024)
+    source_vertices, uv_faces, uvs = unwrap(Polygons(vertices, faces), 1024)
     vertices = vertices[source_vertices]
     levels = levels_of_detail(vertices, uv_faces, uvs, 2)
     assert [len(level) for level in levels] == [3000, 1500]
@@ -232,7 +234,7 @@ def test_the_texture_size_only_bakes_again(tiny_set, tiny_copy):
 def retopology(job, mirrored):
     surface = trimesh.load_mesh(job / "surface.ply")
     vertices, faces = decimate(surface.vertices, surface.faces, 300)
-    source_vertices, faces, uvs = unwrap(vertices, faces, 1024)
+    source_vertices, faces, uvs = unwrap(Polygons(vertices, faces), 1024)
     visual = trimesh.visual.TextureVisuals(uvs[:, ::-1] if mirrored else 1 - uvs)
     return trimesh.Trimesh(vertices[source_vertices], faces, visual=visual, process=False)
 
@@ -254,9 +256,13 @@ def test_the_bake_runs_onto_a_supplied_mesh_where_it_stands(job, job_copy, photo
 
 def test_a_supplied_mesh_that_will_not_do_is_told_why(tiny_job, tiny_copy, tiny_set, tmp_path):
     retopology(tiny_job, mirrored=False).apply_translation([3, 0, 0]).export(tmp_path / "far.obj")
-    trimesh.creation.box().export(tmp_path / "bare.obj")
+    trimesh.PointCloud(np.eye(3)).export(tmp_path / "bare.ply")
     (tmp_path / "broken.glb").write_text("glTF")
-    for name, cause in (("far.obj", "far from the scan"), ("bare.obj", "has no UVs"), ("broken.glb", "cannot be read")):
+    for name, cause in (
+        ("far.obj", "far from the scan"),
+        ("bare.ply", "has no faces"),
+        ("broken.glb", "cannot be read"),
+    ):
         with pytest.raises(Refusal, match=f"{name} .*{cause}"):
             plenoprop.reconstruct(tiny_set, tiny_copy, Settings(**TINY, retopology=str(tmp_path / name)))
     assert (tiny_copy / "prop.glb").read_bytes() == (tiny_job / "prop.glb").read_bytes()

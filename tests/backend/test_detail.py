@@ -10,7 +10,8 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 import synthetic
-from plenoprop.asset.building import AssetOptions, Scan, build_asset, fitting_texture
+from plenoprop.asset.building import Scan, build_asset, fitting_texture
+from plenoprop.asset.low_poly import AssetOptions
 from plenoprop.asset.viewing import Viewer
 from plenoprop.capture.cropping import crop_photo, warp_at
 from plenoprop.capture.model import Shot, Solve

@@ -13,7 +13,8 @@ import plenoprop
 import synthetic
 from lit_scene import CLAY, GLAZE, GOLD
 from plenoprop import Settings, srgb
-from plenoprop.asset.building import AssetOptions, Scan, build_asset
+from plenoprop.asset.building import Scan, build_asset
+from plenoprop.asset.low_poly import AssetOptions
 from plenoprop.detail.refinement import Detail
 from plenoprop.export.light import write_light
 from plenoprop.export.prop import write_asset

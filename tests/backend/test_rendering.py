@@ -21,6 +21,7 @@ from plenoprop.field.model import Field
 from plenoprop.field.module import FieldModule
 from plenoprop.geometry import OPENGL_FROM_OPENCV, Camera, look_at
 from plenoprop.pictures import psnr
+from plenoprop.progress import Meter
 from plenoprop_kernels import reference
 from plenoprop_kernels.backends.self_test import random_scene
 from plenoprop_kernels.tables import Ray, Voxel
@@ -166,7 +167,7 @@ def test_undistorted_photos_match_a_camera_with_no_distortion(tmp_path):
     distorted = replace(pinhole, lens=replace(pinhole.lens, k1=-0.2))
     synthetic.save(tmp_path / "a.png", synthetic.trace(distorted)[0])
     capture = Capture(tmp_path, [inspect("a.png", tmp_path / "a.png")])
-    write_undistorted(tmp_path / "out", capture, Solve({"a.png": distorted}))
+    write_undistorted(tmp_path / "out", capture, Solve({"a.png": distorted}), {"a.png": "a"}, Meter())
     before, after = (
         np.abs(np.array(Image.open(tmp_path / name)) / 255 - synthetic.trace(pinhole)[0])[150:].mean()
         for name in ("a.png", "out/a.jpg")

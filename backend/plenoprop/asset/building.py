@@ -11,18 +11,16 @@ from plenoprop_kernels.device import Device
 from ..capture.model import Shot, spread_shots
 from ..geometry import Array, scale_of, transform
 from ..material.model import Material
-from ..mesh.decimation import decimate
-from ..mesh.normals import surface_area, vertex_normals
+from ..mesh.normals import surface_area
 from ..mesh.topology import component_labels
-from ..mesh.unwrap import unwrap
-from ..mesh.uv_mesh import UvMesh, uv_areas, with_tangents
+from ..mesh.uv_mesh import UvMesh, uv_areas
 from ..pictures import as_bytes
 from ..progress import Meter
-from ..protocol.events import Topic
 from ..protocol.settings import TEXTURES
 from .baking import bake, prepare_views
+from .edits import EditedSurface
+from .low_poly import AssetOptions, make_low_poly
 from .repainting import PLAIN_FINISH, repaint
-from .supplied import SuppliedMesh
 from .texels import FullSurface, rasterise_atlas
 from .viewing import check_against_photos
 
@@ -42,6 +40,7 @@ class Asset(UvMesh):
     metal: Array
     height_map: Array  # 16 bits, with the middle level on the mesh
     height_range: float  # the length from its lowest level to its highest
+    quads: int  # as in `Polygons`
 
     @property
     def packed_map(self) -> Array:
@@ -57,27 +56,6 @@ class Scan:
     faces: Array
     cell: float  # of the lattice that its shape was found on
     local_from_solve: Array  # to a frame in which its longest side is 1
-
-
-@dataclass(frozen=True)
-class AssetOptions:
-    """What is asked of an asset."""
-
-    triangles: int
-    size: int  # of each map
-    supplied: tuple[SuppliedMesh, Array] | None = None  # with `solve_from_world`, for the frame that it is in
-
-
-def low_poly_mesh(vertices: Array, faces: Array, order: AssetOptions, meter: Meter) -> UvMesh:
-    meter.part(0, 0.4, "decimating")
-    if len(faces) < 0.98 * order.triangles:
-        text = f"The full surface has only {len(faces):,} triangles, which is under the budget. All are kept."
-        meter.caution(Topic.TRIANGLE_BUDGET, text)
-    vertices, faces = decimate(vertices, faces, order.triangles)
-    meter.part(0.4, 1, "unwrapping")
-    source_vertices, uv_faces, uvs = unwrap(vertices, faces, order.size)
-    normals = vertex_normals(vertices, faces)
-    return with_tangents(vertices[source_vertices], normals[source_vertices], uvs, uv_faces)
 
 
 def quantised_heights(heights: Array) -> tuple[Array, float]:
@@ -100,15 +78,15 @@ def build_asset(
     local_from_solve = scan.local_from_solve
     shots = [shot.moved(local_from_solve) for shot in shots]
     vertices = transform(local_from_solve, scan.vertices)
-    if order.supplied:
-        supplied, solve_from_world = order.supplied
-        mesh = supplied.on_scan(local_from_solve @ solve_from_world, vertices)
-    else:
-        mesh = low_poly_mesh(vertices, scan.faces, order, meter.part(0, 0.3, ""))
+    low_poly = make_low_poly(vertices, scan.faces, local_from_solve, order, meter.part(0, 0.3, ""))
+    mesh = low_poly.mesh
 
     meter.part(0.3, 0.6, "baking normals and occlusion")
     full = FullSurface(vertices, scan.faces, scan.cell * scale_of(local_from_solve))
-    atlas = rasterise_atlas(mesh, full, order.size)
+    sampler = full.sampler()
+    source = EditedSurface(sampler, low_poly.edit, low_poly.patches) if low_poly.edit else sampler
+    atlas = rasterise_atlas(mesh, source, order.size)
+    del source, sampler
     views = prepare_views(device, full, shots, meter.part(0.6, 0.7, "baking colour"))
     del full, vertices  # they take about as much memory as baking does
     texel_size = math.sqrt(surface_area(mesh.vertices, mesh.faces) / len(atlas.points))
@@ -124,6 +102,7 @@ def build_asset(
     del colours
 
     facts = {
+        "quads": low_poly.quads,
         "charts": int(component_labels(mesh.faces, len(mesh.vertices)).max() + 1),
         "atlas_coverage": round(float(np.abs(uv_areas(mesh.uvs, mesh.faces)).sum()), 3),
         "seen_share": round(seen_share, 3),
@@ -139,5 +118,6 @@ def build_asset(
         metal=atlas.to_map(finish[:, 1]),
         height_map=atlas.to_map(heights),
         height_range=height_range / scale_of(local_from_solve),
+        quads=low_poly.quads,
     )
     return asset, facts

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Protocol
 
 import cv2
 import numpy as np
@@ -22,6 +23,20 @@ OCCLUSION_SAMPLES = 200  # rays in each vertex's average
 OCCLUSION_DISTANCE = 0.35  # of the prop's size
 
 
+class SurfaceSamples(NamedTuple):
+    """What lies along the normal at each of some points of the low-poly mesh."""
+
+    points: Array
+    normals: Array
+    occlusion: Array
+    heights: Array
+    found: Array  # where it is not, the low-poly mesh stands for it
+
+
+class BakeSource(Protocol):
+    def sample(self, points: Array, normals: Array) -> SurfaceSamples: ...
+
+
 class FullSurface:
     """In a frame in which the prop's longest side is 1."""
 
@@ -32,11 +47,11 @@ class FullSurface:
         self.normals = vertex_normals(self.vertices, faces)
         self.caster = RayCaster(vertices, faces)
 
-    def ambient_occlusion(self) -> Array:
+    def ambient_occlusion(self, total_rays: int = OCCLUSION_RAYS) -> Array:
         """At each vertex, with 1 for open sky: a few rays from each, pooled over its neighbours, so free of seams."""
         count = len(self.vertices)
         random = np.random.default_rng(0)
-        rays = int(np.clip(OCCLUSION_RAYS // count, MIN_RAYS_PER_VERTEX, OCCLUSION_SAMPLES))
+        rays = int(np.clip(total_rays // count, MIN_RAYS_PER_VERTEX, OCCLUSION_SAMPLES))
         origins = self.vertices + self.normals * np.float32(mean_spacing(self.vertices, self.faces) / 2)
         blocked = np.zeros(count, np.float32)
         for _ in range(rays):
@@ -63,6 +78,21 @@ class FullSurface:
             pending = np.flatnonzero(nearest > offset)
         return values, nearest < CAGE
 
+    def sampler(self) -> "ScanSampler":
+        return ScanSampler(self, np.column_stack([self.vertices, self.normals, self.ambient_occlusion()]))
+
+
+@dataclass
+class ScanSampler:
+    surface: FullSurface
+    attributes: Array  # each vertex's position, normal and occlusion
+
+    def sample(self, points: Array, normals: Array) -> SurfaceSamples:
+        values, found = self.surface.sample_along_normals(points, normals, self.attributes)
+        values[~found] = np.column_stack([points[~found], normals[~found], np.ones((~found).sum())])
+        heights = np.einsum("nd,nd->n", values[:, :3] - points, normals)
+        return SurfaceSamples(values[:, :3], values[:, 3:6], values[:, 6], heights, found)
+
 
 @dataclass
 class Atlas:
@@ -87,12 +117,11 @@ class Atlas:
         return cv2.distanceTransformWithLabels(gutter, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1] - 1
 
 
-def rasterise_atlas(mesh: UvMesh, full: FullSurface, size: int) -> Atlas:
+def rasterise_atlas(mesh: UvMesh, source: BakeSource, size: int) -> Atlas:
     """A ray straight down onto the UV layout finds each texel's triangle."""
     uv_caster = RayCaster(np.pad(mesh.uvs, ((0, 0), (0, 1))), mesh.faces)
     texel_centres = (np.arange(size, dtype=np.float32) + 0.5) / size
     mesh_attributes = np.hstack([mesh.vertices, mesh.normals, mesh.tangents]).astype(np.float32)
-    surface_attributes = np.column_stack([full.vertices, full.normals, full.ambient_occlusion()])
     rows_per_batch = max(1, TEXELS_PER_BATCH // size)
 
     def rasterise_rows(top: int) -> tuple[Array, ...]:
@@ -100,9 +129,7 @@ def rasterise_atlas(mesh: UvMesh, full: FullSurface, size: int) -> Atlas:
         hits = uv_caster.cast(np.stack([u.ravel(), v.ravel(), np.ones_like(u.ravel())], 1), np.array([0, 0, -1]))
         points, interpolated_normals, tangents = np.split(hits.interpolate(mesh_attributes), [3, 6], 1)
         normals = unit(interpolated_normals)
-        values, found = full.sample_along_normals(points, normals, surface_attributes)
-        values[~found] = np.column_stack([points[~found], normals[~found], np.ones((~found).sum())])
-        surface_points, surface_normals, ambient_occlusion = np.split(values, [3, 6], 1)
+        surface_points, surface_normals, ambient_occlusion, heights, _ = source.sample(points, normals)
         tangent_normals = into_tangent_space(surface_normals, interpolated_normals, tangents)
         tangent_normals[:, 2] = tangent_normals[:, 2].clip(0.05)  # engines rebuild it from the other two
         return (
@@ -111,8 +138,8 @@ def rasterise_atlas(mesh: UvMesh, full: FullSurface, size: int) -> Atlas:
             normals,
             as_bytes(unit(surface_normals) / 2 + 0.5),
             as_bytes(unit(tangent_normals) / 2 + 0.5),
-            as_bytes(ambient_occlusion[:, 0]),
-            np.einsum("nd,nd->n", surface_points - points, normals),
+            as_bytes(ambient_occlusion),
+            heights,
         )
 
     # Room for every texel: the part that is never written takes no memory, whereas joining batches would double it.

@@ -10,7 +10,7 @@ from ..jobfolder.result import names_of
 from ..protocol.errors import JobError, Refusal, error_message
 from ..protocol.events import Done, Ending, Listener, Refused
 from ..protocol.notation import attach_negative_values, typed_path
-from ..protocol.settings import CutoutSettings, EvaluateSettings, MeshSettings, RenderSettings, Settings
+from ..protocol.settings import PAPERS, CutoutSettings, EvaluateSettings, MeshSettings, RenderSettings, Settings
 from . import hosting
 
 GOAL_SUMMARIES = {
@@ -58,6 +58,15 @@ def make_parser() -> argparse.ArgumentParser:
     command.add_argument("-o", "--out", metavar="FILE", required=True, help="a .glb or .obj file")
     CutoutSettings.add_options(command)
     command.set_defaults(handler=cutout)
+
+    command = commands.add_parser("markers", help="make a sheet to print, which gives a job its real size and floor")
+    command.add_argument("-o", "--out", metavar="FILE", required=True, help="a .pdf file")
+    command.add_argument("--paper", type=str.lower, choices=PAPERS, default="a4", help="its size (default: a4)")
+    command.set_defaults(handler=markers)
+
+    command = commands.add_parser("select", help="answer clicks on a job's prop with what they select, as JSON lines")
+    command.add_argument("job", metavar="OUT", help="a job folder")
+    command.set_defaults(handler=select)
 
     hosting.add_commands(commands)
     return parser
@@ -139,6 +148,20 @@ def cutout(arguments: argparse.Namespace) -> None:
     with terminal_listener() as listener:
         written = api.cut_out(arguments.image, arguments.out, CutoutSettings.taken_from(arguments), listener)
     print(f"Wrote {written[0]} to {written[-1].name}" if len(written) > 1 else f"Wrote {written[0]}")
+
+
+def markers(arguments: argparse.Namespace) -> None:
+    from .display import terminal_listener
+
+    with terminal_listener() as listener:
+        written = api.write_markers(arguments.out, arguments.paper, listener)
+    print(f"Wrote {written}. Print it at 100%, and check its ruler.")
+
+
+def select(arguments: argparse.Namespace) -> None:
+    from ..commands.select import answer_clicks
+
+    answer_clicks(api.absolute_path(arguments.job), sys.stdin.buffer, sys.stdout)
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -18,6 +18,7 @@ from ..capture.scan import QUARTER_TURNS
 from ..geometry import DISTORTION_TERMS, OPENGL_FROM_OPENCV, Array, Lens, transform
 from ..jobfolder import files, places
 from ..jobfolder.storage import write_json
+from ..progress import Meter
 
 UNDISTORTED_PIXELS = 2048
 
@@ -79,10 +80,9 @@ def write_colmap(folder: Path, capture: Capture, solve: Solve, world_from_solve:
     return root
 
 
-def write_undistorted(folder: Path, capture: Capture, solve: Solve) -> None:
+def write_undistorted(folder: Path, capture: Capture, solve: Solve, labels: dict[str, str], meter: Meter) -> None:
     """Each photo as a pinhole of its focal length would have taken it, named by its label. No tags are carried over."""
     photos = posed_photos(capture, solve)
-    labels = unique_labels([photo.name for photo in photos])
 
     @lru_cache(4)
     def source_pixels(lens: Lens) -> Array:
@@ -99,4 +99,4 @@ def write_undistorted(folder: Path, capture: Capture, solve: Solve) -> None:
         Image.fromarray(undistorted).convert("RGB").save(folder / f"{labels[photo.name]}.jpg", quality=90)
 
     folder.mkdir(parents=True)
-    list(in_threads(write, photos))
+    list(meter.track(in_threads(write, photos), len(photos)))

@@ -10,6 +10,7 @@ from PIL import Image
 from ..asset.building import Asset
 from ..capture.photos import in_threads
 from ..geometry import GLTF_FROM_WORLD, Array, transform
+from ..mesh.polygons import quads_and_triangles
 from ..mesh.topology import compact_vertices
 from ..mesh.uv_mesh import UvMesh
 
@@ -96,15 +97,25 @@ def write_maps(folder: Path, asset: Asset, directx: bool) -> None:
     list(in_threads(lambda name: fast_png(maps[name]).save(folder / f"{NAME}_{name}.png"), maps))
 
 
-def write_mesh(path: Path, mesh: UvMesh, asset: Asset) -> None:
-    """As OBJ, PLY or STL, by the suffix.
+def write_obj(path: Path, mesh: UvMesh, quads: int) -> None:
+    """It names the maps, and has Y up, as its readers assume. trimesh writes neither quads nor a normal map."""
+    mesh = mesh.moved(GLTF_FROM_WORLD)
+    points, welded = np.unique(mesh.vertices, axis=0, return_inverse=True)
+    with path.open("w", encoding="ascii") as stream:
+        stream.write(f"mtllib {NAME}.mtl\nusemtl {NAME}\n")
+        np.savetxt(stream, points, "v %.9g %.9g %.9g")
+        np.savetxt(stream, mesh.uvs, "vt %.8f %.8f")
+        np.savetxt(stream, mesh.normals, "vn %.6f %.6f %.6f")
+        for faces in quads_and_triangles(mesh.faces, quads):
+            corners = 1 + np.dstack([welded[faces], faces, faces])
+            np.savetxt(stream, corners.reshape(-1, 3 * faces.shape[1]), "f" + " %d/%d/%d" * faces.shape[1])
+    path.with_name(f"{NAME}.mtl").write_text(MATERIAL, "ascii")
 
-    OBJ names the maps, and has Y up, as its readers assume. PLY has the base colour at its vertices.
-    """
+
+def write_mesh(path: Path, mesh: UvMesh, asset: Asset, quads: int) -> None:
+    """As OBJ, PLY or STL, by the suffix. PLY has the base colour at its vertices."""
     if path.suffix == ".obj":
-        y_up = as_trimesh(mesh.moved(GLTF_FROM_WORLD), trimesh.visual.material.SimpleMaterial(name=NAME))
-        path.write_text(trimesh.exchange.obj.export_obj(y_up, True, mtl_name=f"{NAME}.mtl", header=None), "ascii")
-        path.with_name(f"{NAME}.mtl").write_text(MATERIAL, "ascii")  # trimesh's has no normal map
+        write_obj(path, mesh, quads)
         return
     colours = trimesh.visual.uv_to_color(mesh.uvs, Image.fromarray(asset.base_colour))
     trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_colors=colours).export(path)

@@ -48,10 +48,14 @@ def write_asset(folder: Path, asset: Asset, settings: Settings, world_from_solve
         formats.write_maps(extras, asset, directx)
     if "height" in settings.extra_formats:
         formats.fast_png(asset.height_map).save(extras / f"{formats.NAME}_height.png")
+    if "usdz" in settings.extra_formats:
+        from .usdz import write_usdz  # it loads large libraries
+
+        write_usdz(extras / f"{formats.NAME}.usdz", mesh, asset)
     extensions = settings.extra_formats.intersection(MESH_FORMATS)
     for extension in extensions:
         for name, level in zip([formats.NAME, *names[1:]], levels, strict=True):
-            formats.write_mesh(extras / f"{name}.{extension}", level, asset)
+            formats.write_mesh(extras / f"{name}.{extension}", level, asset, int(asset.quads) if level is mesh else 0)
 
     if settings.collision:
         hull = collision_hull(mesh.vertices)

@@ -20,6 +20,7 @@ PAGE = "report.html"
 REFUSAL = "refusal.html"  # the page of a job that did not finish, in a folder whose earlier job did
 PUBLIC = (CAMERAS, POINTS, SURFACE, DENSE, PROP, LODS, COLLISION, LIGHT, PAGE, REFUSAL, REPORT)
 EXTRAS = "export"
+EDITS = "edits"  # meshes that the add-on saved for `edited`. They are the user's
 
 NEWER = {"poses": "newer-poses", "train": "newer-train"}  # by goal: a result that waits beside one that went further
 EARLIER = "earlier"  # replaced files that may have been the user's

@@ -115,8 +115,19 @@ def stage_from_3(stage: str, stored: Stored) -> Stored:
     return arrays | {"roughness": 0 * arrays["occlusion"] + 217, "metal": 0 * arrays["occlusion"]}, facts
 
 
+def stage_from_4(stage: str, stored: Stored) -> Stored:
+    """The asset was all triangles."""
+    arrays, facts = stored
+    return arrays | {"quads": 0 * arrays["faces"].max()}, facts
+
+
 RECORD_STEPS: dict[int, Callable[[Record, Path], Record]] = {1: record_from_1}
-STAGE_STEPS: dict[int, Callable[[str, Stored], Stored]] = {1: stage_from_1, 2: stage_from_2, 3: stage_from_3}
+STAGE_STEPS: dict[int, Callable[[str, Stored], Stored]] = {
+    1: stage_from_1,
+    2: stage_from_2,
+    3: stage_from_3,
+    4: stage_from_4,
+}
 
 
 def migrate_record(record: Record, job: Path) -> Record:

@@ -39,9 +39,9 @@ KINDS = {
         arrays="points normals spacing colours roughness metal slopes shadow_doubt light moved_rows moved_vertices",
     ),
     "asset": StageKind(
-        revision=4,
-        layout=4,
-        arrays=f"vertices normals tangents uvs faces {MAP_ARRAYS} height_range",
+        revision=5,
+        layout=5,
+        arrays=f"vertices normals tangents uvs faces {MAP_ARRAYS} height_range quads",
     ),
 }
 STAGE_NAMES = tuple(name for name in KINDS if name != CHECKPOINT)

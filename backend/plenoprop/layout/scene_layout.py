@@ -1,7 +1,7 @@
 """Where the prop is, which way is up, and what it rests against: from the cameras and any cloud of points."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -9,7 +9,8 @@ from scipy.spatial.transform import Rotation
 
 from ..geometry import Array, Camera, frame_at, transform, unit
 from ..poses.aim import aimed_points, convergence_point, half_fov_tangents
-from .supports import Support, find_supports
+from .markers import Sheet
+from .supports import INLIER_DISTANCE, Support, find_supports
 
 # Lengths are in radii of what the cameras frame.
 CLUSTER_CELL = 0.05  # points this close belong to one thing
@@ -137,6 +138,13 @@ def fit_bounding_sphere(layout: SceneLayout, points: Array) -> SceneLayout:
     return layout.moved(frame_at(centre, 1 / np.clip(radius, LEAST_RADIUS, MOST_RADIUS)))
 
 
+def floor_on(sheet: Sheet) -> Support | None:
+    """In a frame with the prop at its origin. None if the sheet is not beneath that."""
+    if not sheet.lies_under(np.zeros(3)):
+        return None
+    return Support(sheet.normal, sheet.middle, INLIER_DISTANCE / 5)
+
+
 def estimate_layout(
     cameras: list[Camera],
     points: Array,
@@ -144,18 +152,21 @@ def estimate_layout(
     up: Array | None = None,
     sparse_points: Array | None = None,
     outlined: Callable[[Array], Array] | None = None,
+    sheet: Sheet | None = None,
 ) -> SceneLayout:
     """A prop alone has no supports. `up` is the cameras', unless it is given.
 
     `points` may be a field's depth, which shows plain floors and props but is less reliable than the `sparse_points`.
     A floor among those then stands, unless the depth shows a lower one. Points that are `outlined` as the
-    prop's are no support's.
+    prop's are no support's. A marker `sheet` gives up, and is the floor if the prop stands on it.
     """
     aimed = aimed_points(cameras, points)
+    up = sheet.normal if sheet else up
     framed_from_solve = frame_from_cameras(cameras, aimed, cameras_up(cameras) if up is None else up)
     aimed = transform(framed_from_solve, aimed)
+    sheet_floor = floor_on(sheet.moved(framed_from_solve)) if sheet else None
     if prop_only:
-        return SceneLayout(framed_from_solve, framed_from_solve, None, [], aimed)
+        return SceneLayout(framed_from_solve, framed_from_solve, sheet_floor, [], aimed)
 
     positions = transform(framed_from_solve, np.array([camera.position for camera in cameras]))
     depth = framed_depth([camera.moved(framed_from_solve) for camera in cameras])
@@ -174,6 +185,8 @@ def estimate_layout(
             if not sparse_walls:  # a plain or shiny floor sags in the field, and its slope would cut the prop
                 walls = [wall for wall in walls if wall.normal @ sparse_floor.normal < STEEP_COSINE]
 
+    if sheet:
+        floor = sheet_floor or (floor and replace(floor, normal=np.array([0.0, 0, 1])))
     layout = SceneLayout(framed_from_solve, framed_from_solve, floor, walls, aimed)
     if floor:
         layout = layout.moved(frame_at(np.zeros(3), 1, rotation_to_z(floor.normal)))

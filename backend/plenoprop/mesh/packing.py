@@ -1,9 +1,10 @@
 """Packs charts into a square at one scale: largest first, each at the lowest place where its rasterised shape fits.
 
-The scale is found by bisection. Charts are rotated, and never mirrored. Points of the plane are complex numbers.
+A chart that finds no place is split. Charts are rotated, and never mirrored. Points of the plane are complex numbers.
 """
 
-from typing import NamedTuple
+import bisect
+from typing import Protocol, Self, TypeVar
 
 import cv2
 import numba
@@ -12,17 +13,22 @@ import numpy as np
 from ..geometry import Array
 from ..protocol.errors import Refusal
 
-INITIAL_COVERAGE = 0.68  # of the square
-MAX_COVERAGE = 0.8
-MIN_TRIALS = 4
+COVERAGE = 0.705  # of the square
+SHRINKING = 0.95  # of the coverage, where splitting does not do
 MAX_TRIALS = 24
-FEW_CHARTS = 150  # under this, it pays to try twelve rotations of each and not four
+SMALLEST_SPLIT = 24  # cells across a chart: the gaps round smaller parts would cost more than they gain
+FEW_CHARTS = 150  # under this, it pays to try 24 rotations of each and not 8
 SUBPIXEL_BITS = 4  # of the points that OpenCV draws
 
 
-class Chart(NamedTuple):
+class Packable(Protocol):
     uvs: Array
     faces: Array
+
+    def split(self) -> list[Self]: ...
+
+
+Chart = TypeVar("Chart", bound=Packable)
 
 
 @numba.njit(cache=True, nogil=True)
@@ -81,51 +87,62 @@ def axis_aligned(uvs: Array) -> Array:
     return uvs * np.exp(-1j * np.radians(angle))
 
 
-def try_packing(charts: list[Chart], scale: float, side: int) -> list[Array] | None:
-    """Each chart's UVs in the unit square, or None if they do not all fit at this scale."""
+def box_area(chart: Packable) -> float:
+    uvs = axis_aligned(chart.uvs)
+    return float(np.ptp(uvs.real) * np.ptp(uvs.imag))
+
+
+def lowest_place(free_runs: Array, uvs: Array, faces: Array, angles: int) -> tuple[int, int, Array, Array] | None:
+    """The top and the left of a chart's cells, those cells, and its UVs among them. `angles` are in a quarter turn."""
+    best = None
+    best_end = len(free_runs) + 1  # the row after its last
+    for rotation in np.exp(0.5j * np.pi * np.arange(angles) / angles):
+        cells, turned = rasterise_chart(uvs * rotation, faces)
+        for _ in range(4):
+            top, left = lowest_fit(free_runs, run_lengths(cells), best_end - len(cells))
+            if top >= 0:
+                best = top, left, cells, turned
+                best_end = top + len(cells)
+            turned = -1j * turned + 1j * cells.shape[1]
+            cells = np.ascontiguousarray(np.rot90(cells))
+    return best
+
+
+def try_packing(charts: list[Chart], scale: float, side: int) -> tuple[list[Chart], list[Array]] | None:
+    """None if they do not all fit at this scale."""
     free = np.ones((side, side), bool)
     free_runs = run_lengths(free)
-    angles = 3 if len(charts) < FEW_CHARTS else 1  # in each quarter turn
-    packed = []
-    for chart in charts:
-        best = None
-        best_end = side + 1  # the row after its last
-        for rotation in np.exp(0.5j * np.pi * np.arange(angles) / angles):
-            cells, uvs = rasterise_chart(chart.uvs * (scale * rotation), chart.faces)
-            for _ in range(4):
-                top, left = lowest_fit(free_runs, run_lengths(cells), best_end - len(cells))
-                if top >= 0:
-                    best = top, left, cells, uvs
-                    best_end = top + len(cells)
-                uvs = -1j * uvs + 1j * cells.shape[1]
-                cells = np.ascontiguousarray(np.rot90(cells))
-        if not best:
-            return None
-        top, left, cells, uvs = best
-        free[top:best_end, left : left + cells.shape[1]] &= ~cells
-        free_runs[top:best_end] = run_lengths(free[top:best_end])
-        packed.append((uvs + complex(left, top)) / side)
-    return packed
+    angles = 6 if len(charts) < FEW_CHARTS else 2
+    pending = sorted(charts, key=box_area)
+    placed = []
+    placed_uvs = []
+    while pending:
+        chart = pending.pop()
+        place = lowest_place(free_runs, scale * axis_aligned(chart.uvs), chart.faces, angles)
+        if not place:
+            parts = chart.split() if scale**2 * box_area(chart) > SMALLEST_SPLIT**2 else []
+            if not parts:
+                return None
+            for part in parts:
+                bisect.insort(pending, part, key=box_area)
+            continue
+        top, left, cells, uvs = place
+        rows = slice(top, top + len(cells))
+        free[rows, left : left + cells.shape[1]] &= ~cells
+        free_runs[rows] = run_lengths(free[rows])
+        placed.append(chart)
+        placed_uvs.append((uvs + complex(left, top)) / side)
+    return placed, placed_uvs
 
 
-def pack(charts: list[Chart], area: float, side: int) -> list[Array]:
-    """Each chart's UVs in the unit square. `area` is theirs in all; two of the `side` cells part any two."""
-    charts = [Chart(axis_aligned(chart.uvs), chart.faces) for chart in charts]
-    order = np.argsort([-np.ptp(chart.uvs.real) * np.ptp(chart.uvs.imag) for chart in charts], kind="stable")
-    largest_first = [charts[index] for index in order]
-    best = None
-    low, high = 0.0, MAX_COVERAGE
-    coverage = INITIAL_COVERAGE
+def pack(charts: list[Chart], area: float, side: int) -> tuple[list[Chart], list[Array]]:
+    """The charts as they were split, and their UVs in the unit square.
+
+    `area` is theirs in all. Two of the `side` cells part any two.
+    """
     for trial in range(MAX_TRIALS):
-        packed = try_packing(largest_first, side * np.sqrt(coverage / area), side)
-        if packed:
-            best = packed
-            low = coverage
-        else:
-            high = coverage
-        if best and trial >= MIN_TRIALS - 1:
-            return [best[rank] for rank in order.argsort()]
-        coverage = (low + high) / 2 if best else 0.88 * coverage
+        if packed := try_packing(charts, side * np.sqrt(COVERAGE * SHRINKING**trial / area), side):
+            return packed
     raise Refusal(
         f"The mesh has {len(charts):,} UV charts, which is too many for its maps. Lower triangles, or raise texture."
     )

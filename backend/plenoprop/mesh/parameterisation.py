@@ -51,11 +51,23 @@ def planar_projection(points: Array, normal: Array) -> Array:
     return points @ u_axis + 1j * (points @ v_axis)
 
 
+def unfolded(triangles: Array, faces: Array) -> Array:
+    """Of one triangle, or of two that share an edge."""
+    uvs = np.zeros(len(faces) + 2, complex)
+    uvs[faces[0]] = triangles[0]
+    if len(faces) == 2:
+        apex, start, end = (np.isin(faces[1], faces[0]).argmin() + np.arange(3)) % 3
+        corners = triangles[1] - triangles[1, start]
+        shared_edge = uvs[faces[1, end]] - uvs[faces[1, start]]
+        uvs[faces[1, apex]] = uvs[faces[1, start]] + corners[apex] / corners[end] * shared_edge
+    return uvs
+
+
 def parameterise(points: Array, faces: Array) -> Array | None:
     """UVs at the mesh's scale. None if it would stretch too far, fold or overlap. The mean edge should be about 1."""
     triangles = isometric_triangles(points[faces])
-    if len(faces) == 1:
-        return triangles[0, faces[0].argsort()]
+    if len(points) == len(faces) + 2 <= 4:
+        return unfolded(triangles, faces)
     areas = triangles[:, 1].real * triangles[:, 2].imag / 2
     opposite_sides = np.roll(triangles, 1, 1) - np.roll(triangles, -1, 1)
     coefficients = 0.25j * opposite_sides / areas[:, None]

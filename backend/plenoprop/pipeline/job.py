@@ -82,6 +82,10 @@ class Job:
             else:
                 self.meter.note(text)
 
+    def tell_of_sheet(self, text: str) -> None:
+        self.findings["summary"] += f" {text}"
+        self.meter.note(text)
+
     def give_verdict(self, verdict: Verdict) -> None:
         coverage = asdict(verdict)
         self.findings["rejected_photos"] = coverage.pop("left_out")

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..asset.building import Asset, AssetOptions, Scan, build_asset, fitting_texture
+from ..asset.building import Asset, Scan, build_asset, fitting_texture
+from ..asset.low_poly import AssetOptions
 from ..asset.supplied import SuppliedMesh
 from ..asset.viewing import Viewer
 from ..capture.model import spread_shots
@@ -35,13 +36,22 @@ LARGEST_TEXTURES = {"draft": "2k", "standard": "4k", "high": "8k"}  # that `auto
 TEXEL_BYTES = 70  # at the peak of baking
 
 
-def read_retopology(settings: Settings) -> SuppliedMesh | None:
-    return SuppliedMesh.read(Path(settings.retopology)) if settings.retopology else None
+def read_supplied(settings: Settings) -> SuppliedMesh | None:
+    path = settings.edited or settings.retopology
+    return SuppliedMesh.read(Path(path), is_edit=bool(settings.edited)) if path else None
 
 
 def make_surface(job: Job, posed: Posed, field: Field, region: Array | None) -> Surface:
     def compute(meter: Meter) -> Record:
-        choice = Choice(posed.prop_only, region, job.settings.keep == "all", posed.selection, posed.picks, posed.up)
+        choice = Choice(
+            posed.prop_only,
+            region,
+            job.settings.keep == "all",
+            posed.selection,
+            posed.picks,
+            posed.up,
+            posed.floor_sheet,
+        )
         surface, facts = extract_surface(field, shots_of(posed, field), posed.solve.points, choice, job.settings, meter)
         return pack_dataclass(surface), facts
 
@@ -106,15 +116,15 @@ def make_asset(
     surface: Surface,
     detail: Detail,
     material: Material,
-    retopology: SuppliedMesh | None,
+    supplied: SuppliedMesh | None,
     user_frames: UserFrames,
 ) -> Asset:
     settings = job.settings
-    placed = (retopology, user_frames.solve_from(f"retopology {retopology.digest}")) if retopology else None
+    placed = (supplied, user_frames.solve_from(f"retopology {supplied.digest}")) if supplied else None
 
     def compute(meter: Meter) -> Record:
         size, limit = choose_texture(settings, field, surface, detail)
-        order = AssetOptions(settings.triangles, size, placed)
+        order = AssetOptions(settings.triangles, size, placed, quads=settings.topology == "quads")
         scan = Scan(detail.vertices, detail.faces, surface.cell, surface.local_from_solve)
         shots = detail.aligned(shots_of(posed, field))
         asset, facts = build_asset(field.device, scan, material, shots, order, meter)
@@ -122,8 +132,9 @@ def make_asset(
         facts["pattern_match"] = pattern_match(Viewer(asset, asset.base_colour), judges)
         return pack_dataclass(asset), {"triangles": len(asset.faces), "texture_size": size, **facts, **limit}
 
-    base = [placed[0].digest, as_json(placed[1])] if placed else settings.triangles
-    inputs = [job.stages.token("material"), base, settings.texture]
+    base = [placed[0].digest, as_json(placed[1])] if placed else None
+    budget = None if settings.retopology else [settings.triangles, settings.topology]
+    inputs = [job.stages.token("material"), base, budget, settings.texture]
     return unpack_dataclass(Asset, job.stages.begin("asset").run(inputs, compute).arrays)
 
 

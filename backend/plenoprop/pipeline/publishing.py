@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..capture.model import Capture
+from ..capture.model import Capture, unique_labels
 from ..capture.preparing import clear_unused
-from ..export.cameras import write_cameras, write_colmap, write_undistorted
+from ..export.cameras import posed_photos, write_cameras, write_colmap, write_undistorted
 from ..export.clouds import write_cloud
 from ..geometry import Array, transform
 from ..jobfolder import files, places
@@ -61,7 +61,8 @@ def write_sparse_files(
         root = write_colmap(staging / files.EXTRAS / "colmap", posed.capture, solve, world_from_solve)
         job.findings["colmap_image_path"] = places.portable(root, publication.home)
     if "undistorted" in job.settings.extra_formats:
-        write_undistorted(staging / files.EXTRAS / "undistorted", posed.capture, solve)
+        labels = unique_labels([photo.name for photo in posed_photos(posed.capture, solve)])
+        write_undistorted(staging / files.EXTRAS / "undistorted", posed.capture, solve, labels, Meter())
 
 
 def publish(

@@ -13,11 +13,11 @@ def run_stages(job: Job) -> Report:
     if job.goal != "poses":  # these import PyTorch. A device or a mesh that will not do is refused before any work
         from ..export.prop import write_prop
         from .field_stage import make_field
-        from .prop_stages import illustrate_job, make_asset, make_detail, make_material, make_surface, read_retopology
+        from .prop_stages import illustrate_job, make_asset, make_detail, make_material, make_surface, read_supplied
         from .segment_stage import segment
 
         device = choose_device(job.settings.device, job.listen)
-        retopology = read_retopology(job.settings)
+        supplied = read_supplied(job.settings)
 
     capture, thumbnails = prepare_photos(job)
     posed = pose_photos(job, capture, thumbnails)
@@ -36,7 +36,7 @@ def run_stages(job: Job) -> Report:
     surface = make_surface(job, posed, field, region)
     detail = make_detail(job, posed, field, surface)
     material, detail = make_material(job, posed, field, surface, detail)
-    asset = make_asset(job, posed, field, surface, detail, material, retopology, frames.user_frames)
+    asset = make_asset(job, posed, field, surface, detail, material, supplied, frames.user_frames)
     world_from_solve = frames.round_points(detail.vertices, surface.object_from_solve, field)
     illustrate = partial(illustrate_job, posed, field, (asset, surface.object_from_solve), detail)
     write = partial(write_prop, surface, detail, material, asset, job.settings, world_from_solve, job.meter)

@@ -25,6 +25,7 @@ from ..segment.hull import Hull, Selection
 from ..segment.mask_files import with_made_masks
 from ..segment.masks import make_masks
 from ..segment.selection import select
+from ..segment.voting import KEY_VIEW_SIDE
 from ..segment.weights import NoModel, find_weights
 from .job import Job
 from .measuring import check_pixel, find_photo
@@ -36,7 +37,6 @@ from .sparse_stages import Posed
 if TYPE_CHECKING:
     from ..segment.model import Segmenter
 
-KEY_VIEW_SIDE = 512  # pixels, at which the model sees a crop
 MASK_SIDE = 384  # every photo's crop is tighter
 BY_SHAPE = "Without it the prop is told from its surroundings by shape alone, and may keep some of them."
 

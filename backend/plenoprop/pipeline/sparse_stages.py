@@ -11,7 +11,9 @@ from ..capture.model import Capture, Solve
 from ..capture.photos import Photo
 from ..geometry import Array, Camera
 from ..jobfolder.storage import key_of
-from ..layout.scene_layout import SceneLayout, estimate_layout
+from ..layout.markers import Sheet, find_sheet
+from ..layout.scene_layout import SceneLayout, cameras_up, estimate_layout
+from ..layout.supports import LEVEL_COSINE
 from ..poses.calibration import describe_lenses
 from ..poses.checks import Unposed, shortfall_of
 from ..poses.given import check_given
@@ -44,6 +46,7 @@ class Posed:
     selection: "Selection | None" = None  # where the photos have no masks of their own
     picks: Array = field(default_factory=lambda: np.zeros((0, 3)))
     selection_key: str = ""  # of that, or of the masks that were made
+    sheet: Sheet | None = None
 
     @property
     def cameras(self) -> list[Camera]:
@@ -54,9 +57,17 @@ class Posed:
         """Whether masks leave nothing but the prop."""
         return all(photo.masked for photo in self.capture.photos if photo.name in self.solve.cameras)
 
+    @property
+    def floor_sheet(self) -> Sheet | None:
+        """The sheet, unless the prop was moved on it, or it was propped up or hung on a wall."""
+        if self.sheet and self.surroundings != MOVED and self.sheet.normal @ cameras_up(self.cameras) > LEVEL_COSINE:
+            return self.sheet
+        return None
+
     def estimate_layout(self) -> SceneLayout:
         """A prop that was moved has no one floor."""
-        return estimate_layout(self.cameras, self.solve.points, self.prop_only or self.surroundings == MOVED, self.up)
+        prop_only = self.prop_only or self.surroundings == MOVED
+        return estimate_layout(self.cameras, self.solve.points, prop_only, self.up, sheet=self.floor_sheet)
 
     def without_masks(self) -> "Posed":
         photos = [replace(photo, mask=None) for photo in self.capture.photos]
@@ -101,6 +112,11 @@ def prepare_photos(job: Job) -> tuple[Capture, Array]:
     return capture, thumbnails
 
 
+def sheet_facts(photos: list[Photo], solve: Solve, meter: Meter) -> dict[str, Any]:
+    sheet = find_sheet(photos, solve.cameras, meter) if solve.cameras else None
+    return {"sheet": sheet.as_facts()} if sheet else {}
+
+
 def solve_poses(job: Job, capture: Capture, meter: Meter) -> Record:
     """A solve that cannot be right is kept too, with its fault."""
     may_mask = job.settings.masks != "none"
@@ -110,12 +126,14 @@ def solve_poses(job: Job, capture: Capture, meter: Meter) -> Record:
         raise Refusal(posing.fault)
     facts = {"posed": len(solve.cameras), "points": len(solve.points), "surroundings": posing.surroundings}
     facts |= {"lens": describe_lenses(solve), "other_groups": solve.groups, "fault": posing.fault}
+    facts |= sheet_facts(capture.photos, solve, meter)
     return pack_solve(solve), facts | ({} if posing.up is None else {"up": posing.up.tolist()})
 
 
 def check_poses(job: Job, given: Solve, photos: list[Photo], meter: Meter) -> Record:
     checked = check_given(given, photos, matching_device(job.settings.device), meter)
     facts = {"posed": len(checked.solve.cameras), "points": len(given.points), "surroundings": FIXED}
+    facts |= sheet_facts(photos, checked.solve, meter)
     return pack_solve(checked.solve), facts | {"origin": checked.origin.tolist()}
 
 
@@ -135,7 +153,8 @@ def pose_photos(job: Job, capture: Capture, thumbnails: Array) -> Posed:
     key = key_of(stored.key, [camera.pose.tolist() for camera in solve.cameras.values()])
     up = np.array(stored.facts["up"]) if "up" in stored.facts else None
     surroundings = stored.facts.get("surroundings", FIXED)
-    return Posed(capture, by_name, solve, key, capture.held_out(job.settings.holdout), surroundings, up)
+    sheet = Sheet.from_facts(stored.facts["sheet"]) if "sheet" in stored.facts else None
+    return Posed(capture, by_name, solve, key, capture.held_out(job.settings.holdout), surroundings, up, sheet=sheet)
 
 
 def judge_capture(posed: Posed, layout: SceneLayout) -> Verdict:

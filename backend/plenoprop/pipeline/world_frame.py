@@ -7,8 +7,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..geometry import Array, box_frame, frame_at, scale_of, transform
+from ..layout.markers import Sheet
 from ..layout.scene_layout import SceneLayout, prop_points, rotation_to_z
 from ..protocol.notation import read_floor, read_measure, read_region
+from ..protocol.settings import Settings
 from .job import Job
 from .measuring import find_photo, length_in_photo
 from .regions import framed_region
@@ -37,6 +39,16 @@ def stand_on(floor: list[float], solve_from_user: Array, object_from_solve: Arra
     return frame_at(np.zeros(3), 1, rotation) @ object_from_solve, origin
 
 
+def describe_sheet(sheet: Sheet, settings: Settings, is_level: bool) -> str:
+    gives = []
+    if not settings.size:
+        gives.append(f"the size, to within {max(100 * sheet.error, 0.01):.2f}% if it was printed true")
+    if is_level and not settings.floor.strip():
+        gives.append(f"the floor, to within {max(math.degrees(sheet.error), 0.01):.2f}°")
+    use = f"It gives {', and '.join(gives)}." if gives else "The settings overrule it."
+    return f"The marker sheet was found, by {sheet.markers} markers in {sheet.photos} photos. {use}"
+
+
 class WorldFrames:
     """Turns a job's size, floor and region into frames."""
 
@@ -46,10 +58,13 @@ class WorldFrames:
         self.solve = posed.solve
         self.layout = layout
         self.keeps_units = bool(job.capture.solve)
+        self.sheet = posed.sheet
         self.bounds = sparse_bounds(posed.solve.points, layout)
         self.user_frames = UserFrames(job.folder, posed, self.fit(self.bounds, layout.object_from_solve))
         if self.measure.photo:
             find_photo(self.measure.photo, posed.solve)  # a mistyped name is refused before training
+        if posed.sheet:
+            job.tell_of_sheet(describe_sheet(posed.sheet, job.settings, bool(posed.floor_sheet)))
 
     def region(self) -> Array | None:
         if numbers := read_region(self.settings.region):
@@ -74,6 +89,8 @@ class WorldFrames:
             scale = self.settings.size / length / scale_of(object_from_solve)
         elif self.settings.size and self.measure.side:
             scale = self.settings.size / (sides[2] if self.measure.side == "height" else sides.max())
+        elif self.sheet:
+            scale = scale_of(self.sheet.sheet_from_solve) / scale_of(object_from_solve)
         else:
             scale = 1 / (scale_of(object_from_solve) if self.keeps_units else sides.max())
         foot = np.append((low + high)[:2] / 2, low[2]) if origin is None else transform(object_from_solve, origin)

@@ -32,6 +32,7 @@ class Topic(StrEnum):
     PHOTOS_DISAGREE = "photos-disagree"
     LIGHT_KEPT = "light-kept"  # in the base colour
     TRIANGLE_BUDGET = "triangle-budget"
+    MARKER_SHEET = "marker-sheet"
     SKIPPED_INPUT = "skipped-input"
     CHANGED_INPUT = "changed-input"
     KEPT_FILES = "kept-files"

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from .errors import Refusal
 from .events import EVENT_TYPES, Event
-from .settings import BaseSettings, CutoutSettings, RenderSettings, Settings
+from .settings import BaseSettings, CutoutSettings, RenderSettings, Settings, UndistortSettings
 
 Value = TypeVar("Value")
 Message = dict[str, Any]
@@ -31,6 +31,7 @@ GOALS: dict[str, type[BaseSettings]] = {
     "train": Settings,
     "render": RenderSettings,
     "cutout": CutoutSettings,
+    "undistort": UndistortSettings,
 }
 DIGEST_PATTERN = "[0-9a-f]{64}"  # SHA-256
 PAIRING_LINE = re.compile(r"plenoprop://([\w.:\[\]-]+:\d{1,5})/([\w-]{160})")

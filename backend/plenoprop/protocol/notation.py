@@ -122,6 +122,16 @@ def read_clicks(text: str, setting: str, named: bool = True) -> list[tuple[str, 
     return clicks
 
 
+def read_names(text: str) -> list[str]:
+    """They are parted by commas, semicolons or lines. One that holds any of those goes in double quotes."""
+    parts = re.findall(r'\s*"[^"]*"\s*(?=[,;\n]|$)|[^,;\n]+', text)
+    return [name for part in parts if (name := part.strip().strip("\"'"))]
+
+
+def format_names(names: list[str]) -> str:
+    return ", ".join(f'"{name}"' if re.search("[,;]", name) else name for name in names)
+
+
 def attach_negative_values(words: list[str]) -> list[str]:
     """With coordinates tied to their option, since argparse takes `-1,2,3` for an option itself."""
     result: list[str] = []

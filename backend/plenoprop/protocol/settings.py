@@ -1,7 +1,6 @@
 """The one description of each job's settings. The command line, the wire and the panel are all made from it."""
 
 import argparse
-import re
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, ClassVar, Self
@@ -16,15 +15,17 @@ from .notation import (
     read_clicks,
     read_floor,
     read_measure,
+    read_names,
     read_quantity,
     read_region,
 )
 
+PAPERS = ("a4", "letter", "a3")
 DEVICES = ("auto", "cpu", "cuda")
 TEXTURES = {"1k": 1024, "2k": 2048, "4k": 4096, "8k": 8192}
 REGION_HELP = "A box round what to keep: x0,y0,z0,x1,y1,z1, then any turns about x, y and z in degrees"
 SCENE_SCALE_HELP = "For an svox2 checkpoint: the scene_scale that it was trained with"
-FORMATS = ("obj", "ply", "stl", "png", "height", "colmap", "undistorted")
+FORMATS = ("obj", "ply", "stl", "usdz", "png", "height", "colmap", "undistorted")
 
 
 def _setting(default: Any, help: str, **details: Any) -> Any:
@@ -125,7 +126,7 @@ class Settings(BaseSettings):
     )
     delight: bool = _setting(True, "Take the capture's light out of the base colour, and find roughness and metal")
     retopology: str = _setting(
-        "", "A mesh with UVs, in the job's frame, to bake onto in place of a decimated one", path_unless=()
+        "", "A mesh in the job's frame, to bake onto as it is. It is unwrapped if it has no UVs", path_unless=()
     )
     formats: str = _setting("", f"More to write, parted by commas: {', '.join(FORMATS)}")
     masks: str = _setting(
@@ -157,11 +158,19 @@ class Settings(BaseSettings):
     drop: str = _setting("", "Things that are not part of the prop, written as for pick")
     skip: str = _setting("", "Photos to leave out, by their names, parted by commas")
     largest_group: bool = _setting(False, "Go on with the largest group of photos, even if it is under half of them")
+    topology: str = _setting(
+        "triangles", "The faces of the mesh; a quad counts as two triangles", choices=("triangles", "quads")
+    )
+    edited: str = _setting(
+        "", "The prop as you have edited it, in the job's frame, to be closed, unwrapped and baked", path_unless=()
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.holdout == 1:
             raise Refusal("A holdout of 1 would keep back every photo. Use 2 or more, or 0 for none.")
+        if self.edited.strip() and self.retopology.strip():
+            raise Refusal("The settings edited and retopology each name the prop's mesh. Give one of them.")
         if unknown := self.extra_formats.difference(FORMATS):
             raise Refusal(f"The setting formats takes {', '.join(FORMATS)}, and not {min(unknown)}.")
         if self.size_of != "longest" and not self.size:
@@ -175,7 +184,7 @@ class Settings(BaseSettings):
 
     @property
     def skipped(self) -> list[str]:
-        return [name for part in re.split("[,;\n]", self.skip) if (name := part.strip().strip("\"'"))]
+        return read_names(self.skip)
 
     @property
     def extra_formats(self) -> set[str]:
@@ -196,6 +205,11 @@ class RenderSettings(BaseSettings):
     foreground: bool = _setting(False, "Leave a 360° scene's background out")
     scene_scale: float = _setting(2 / 3, SCENE_SCALE_HELP, limits=(1e-9, 1e9))
     device: str = _setting("auto", "Where to render", choices=DEVICES)
+
+
+@dataclass(frozen=True)
+class UndistortSettings(BaseSettings):
+    """It has none."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .model import Segmenter
 
 KEY_VIEWS = 8
+KEY_VIEW_SIDE = 512  # pixels, at which the model sees a crop
 SECOND_OPINIONS = 4  # further views, at most, beside those that the vote overruled
 OVERRULED = 0.12  # of the hull's silhouette, that such a view's mask leaves out
 COARSE_CELLS, FINE_CELLS = 48, 112  # across the search; across the prop

@@ -31,8 +31,8 @@ def run(request: Message, listener: Listener) -> Done:
     if isinstance(settings, Settings):
         report = api.run_job(goal, source, target, settings, listener, isolation.control_flags)
         return Done(f"Done. The files are in {Path(target).name}.", names_of(report))
-    command = api.render_views if goal == "render" else api.cut_out
-    written = command(source, target, settings, listener)
+    commands: dict[str, Any] = {"render": api.render_views, "cutout": api.cut_out, "undistort": api.undistort}
+    written = commands[goal](source, target, settings, listener)
     return Done("Done.", [os.path.relpath(path, Path(target).resolve().parent) for path in written])
 
 

@@ -11,6 +11,7 @@ from plenoprop_kernels.tables import Views
 from ..field.model import Field
 from ..geometry import Array, Camera, transform, unit
 from ..lattice import Lattice
+from ..layout.markers import Sheet
 from ..layout.scene_layout import SceneLayout
 from ..progress import Meter
 from ..protocol.errors import Refusal
@@ -49,6 +50,7 @@ class Choice:
     selection: Selection | None = None
     picks: Array = field(default_factory=lambda: np.zeros((0, 3)))  # points on things to keep
     up: Array | None = None
+    sheet: Sheet | None = None
 
     def moved(self, similarity: Array) -> "Choice":
         return replace(
@@ -57,6 +59,7 @@ class Choice:
             selection=self.selection and self.selection.moved(similarity),
             picks=transform(similarity, self.picks),
             up=None if self.up is None else unit(similarity[:3, :3] @ self.up),
+            sheet=self.sheet and self.sheet.moved(similarity),
         )
 
     def nothing_found(self) -> Refusal:

@@ -82,7 +82,7 @@ def layout_from_field(field: Field, cameras: list[Camera], points: Array, choice
     cloud = np.concatenate([field.hits(camera).reshape(-1, 3) for camera in small])
     cloud = transform(np.linalg.inv(field.field_from_solve), cloud[np.isfinite(cloud[:, 0])])
     outlined = choice.selection.hull.holds if choice.selection else None
-    layout = estimate_layout(cameras, cloud, choice.prop_only, choice.up, points, outlined)
+    layout = estimate_layout(cameras, cloud, choice.prop_only, choice.up, points, outlined, choice.sheet)
     return replace(layout, floor=None, walls=[]) if choice.keep_all else layout
 
 
