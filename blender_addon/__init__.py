@@ -5,11 +5,12 @@ from typing import Any
 
 import bpy
 
-from . import command, overlay, panels, preferences, properties, saving
+from . import command, overlay, panels, photo_list, preferences, properties, region_box, saving
 from .command import process
 from .installing import installer
-from .operators import bake, cutouts, export, jobs, placing, viewing
+from .operators import bake, clicking, cutouts, export, jobs, measuring, placing, viewing
 from .running import job
+from .selecting import selector
 
 __all__ = ["process", "register", "unregister"]
 
@@ -18,6 +19,8 @@ CLASSES = (
     preferences.SetUp,
     preferences.Doctor,
     preferences.CancelSetup,
+    photo_list.PhotoEntry,
+    photo_list.PhotoList,
     properties.JobSettings,
     properties.CutoutFields,
     jobs.Reconstruct,
@@ -27,28 +30,38 @@ CLASSES = (
     jobs.Drop,
     jobs.DropHandler,
     jobs.OpenReport,
+    jobs.ClearSetting,
+    clicking.ClickThing,
+    clicking.RemoveClick,
+    measuring.Measure,
+    measuring.SetLength,
+    measuring.ClickFloor,
+    measuring.SetFloor,
+    measuring.SaveSheet,
+    region_box.RegionHandles,
     placing.AddRegion,
     placing.ApplyPlacement,
     viewing.LookThrough,
     viewing.ViewField,
     viewing.RenderField,
+    bake.Rebake,
+    bake.RevertEdit,
     bake.BakeOnto,
     export.Export,
+    export.AddToLibrary,
+    cutouts.PickCutouts,
     cutouts.MakeCutouts,
-    panels.MainPanel,
-    panels.ScanPanel,
-    panels.PhotosPanel,
-    panels.PlacePanel,
-    panels.AssetPanel,
-    panels.JobPanel,
-    panels.CutoutPanel,
+    *panels.PANELS,
 )
+DRAWINGS = overlay.draw_clouds, overlay.draw_marks, region_box.draw_cut
 handles: dict[str, Any] = {}
 
 
 @bpy.app.handlers.persistent
 def reset_job(*_args: Any) -> None:
     job.reset()
+    selector.stop()
+    photo_list.forget_thumbnails()
 
 
 def stop_processes() -> None:
@@ -56,6 +69,7 @@ def stop_processes() -> None:
     if job.session:
         job.session.close()
     installer.stop()
+    selector.end_process()
 
 
 def register() -> None:
@@ -67,18 +81,22 @@ def register() -> None:
     for event, handler in saving.HANDLERS.items():
         getattr(bpy.app.handlers, event).append(handler)
     handles["command"] = bpy.utils.register_cli_command("plenoprop", command.main)
-    handles["clouds"] = bpy.types.SpaceView3D.draw_handler_add(overlay.draw_clouds, (), "WINDOW", "POST_VIEW")
+    for drawing in DRAWINGS:
+        handles[drawing.__name__] = bpy.types.SpaceView3D.draw_handler_add(drawing, (), "WINDOW", "POST_VIEW")
     atexit.register(stop_processes)
 
 
 def unregister() -> None:
-    job.reset()
+    reset_job()
     installer.stop()
     if bpy.app.timers.is_registered(installer.timer):
         bpy.app.timers.unregister(installer.timer)
     atexit.unregister(stop_processes)
-    bpy.types.SpaceView3D.draw_handler_remove(handles.pop("clouds"), "WINDOW")
+    for drawing in DRAWINGS:
+        bpy.types.SpaceView3D.draw_handler_remove(handles.pop(drawing.__name__), "WINDOW")
     overlay.batches.clear()
+    region_box.batches.clear()
+    region_box.cut_shader.cache_clear()
     bpy.utils.unregister_cli_command(handles.pop("command"))
     bpy.app.handlers.load_pre.remove(reset_job)
     for event, handler in saving.HANDLERS.items():

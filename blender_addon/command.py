@@ -20,6 +20,7 @@ from plenoprop.protocol.settings import Settings
 
 from .exporting import ENGINES, export_scan
 from .importers import all_data_blocks, import_job
+from .library import file_in_library, library_file
 from .operators.jobs import fill_panel_from_job, with_backgrounds
 from .properties import folder_name
 from .running import job
@@ -28,7 +29,8 @@ from .updating import EXPORT_SETTINGS, JOB_SETTINGS, changed_names, needs_job, r
 
 AnyPath = str | PathLike[str]
 DEFAULTS = Settings()
-CHANGEABLE_SETTINGS = {*EXPORT_SETTINGS, *JOB_SETTINGS}  # of a finished job
+FILE_SETTINGS = ("edited", "formats")  # the job runs if these are given
+CHANGEABLE_SETTINGS = {*EXPORT_SETTINGS, *JOB_SETTINGS, *FILE_SETTINGS}  # of a finished job
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -48,6 +50,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--export", metavar="FILE.glb", type=typed_path, help="export each prop likewise, as GLB or FBX"
     )
     parser.add_argument("--engine", choices=ENGINES, default="none", help="whose names the export uses")
+    parser.add_argument("--library", metavar="FOLDER", type=typed_path, help="file each prop in this asset library")
     Settings.add_options(parser, defaults=False)
     return parser
 
@@ -58,8 +61,9 @@ def plan_run(
     """The capture and the settings of the job that has to run first, if one does."""
     if not finished:
         return source, settings
-    made = finished.report["settings"]
-    if needs_job(requested, made) or (changed_names(requested, made) and not export_only):
+    made = asdict(DEFAULTS) | finished.report["settings"]
+    changed = changed_names(requested, made)
+    if needs_job(requested, made) or changed.intersection(FILE_SETTINGS) or (changed and not export_only):
         return rerun_request(finished, requested)
     return None
 
@@ -72,19 +76,20 @@ def process_one(
     save: Path | None,
     export: Path | None,
     engine: str,
+    library: Path | None,
 ) -> Ending:
     """Of a finished job, the settings that are given are changed, and the rest stay as they were."""
     finished = open_result(source) if is_job_folder(source) else None
     inputs = finished.origin.inputs(source) if finished else [source]
     guard = open_outputs(inputs).guard
-    for target in filter(None, (save, export)):
+    for target in filter(None, (save, export, library)):
         guard.check(target)
 
     given = changed_names(asdict(settings), asdict(DEFAULTS)).union(named) & CHANGEABLE_SETTINGS
     requested = {name: getattr(settings, name) for name in given}
     if settings.size:
         requested["size_of"] = settings.size_of
-    if run := plan_run(source, finished, settings, requested, export_only=bool(export and not save)):
+    if run := plan_run(source, finished, settings, requested, export_only=bool((export or library) and not save)):
         capture, run_settings = run
         job.start("reconstruct", capture, out, with_backgrounds(run_settings), lambda done: None)
         ending = job.wait(Transcript(print))
@@ -94,11 +99,14 @@ def process_one(
     root = import_job(out)
     if export:
         export_scan(root, export, engine, requested)
+    asset = library and library_file(root, library)
+    if asset:
+        file_in_library(root, asset, requested)
     if save:
         fill_panel_from_job(bpy.context.scene, out)
         with open_outputs(inputs_of(root)) as outputs, outputs.writing(save) as file:
             bpy.ops.wm.save_as_mainfile(filepath=str(file), copy=True)
-    written = [str(path) for path in (save, export) if path]
+    written = [str(path) for path in (save, export, asset) if path]
     return Done(f"Done. Wrote {' and '.join(written) or out}.", written)
 
 
@@ -122,8 +130,9 @@ def process(
     engine: str = "none",
     settings: Settings = DEFAULTS,
     named: Collection[str] = (),
+    library: AnyPath | None = None,
 ) -> dict[Path, Ending]:
-    """Reconstruct or import each input, and save and export it. It blocks, and goes on past a failure.
+    """Reconstruct or import each input, and save, export and file it. It blocks, and goes on past a failure.
 
     Each leaves the scene again before the next, if there are several and they are being written out.
     A finished job takes those of the settings that are not the defaults, and those that are `named`.
@@ -132,6 +141,7 @@ def process(
     sources = list(dict.fromkeys(Path(path).resolve() for path in paths))
     beside_targets = Path(save or export or ".").parent
     parent = Path(out or beside_targets).resolve()
+    shelf = Path(library).resolve() if library else None
     several = len(sources) > 1
     endings: dict[Path, Ending] = {}
     names: list[str] = []
@@ -150,12 +160,12 @@ def process(
         blend = target_for(save, name, several)
         exported = target_for(export, name, several)
         try:
-            endings[source] = process_one(source, folder, settings, named, blend, exported, engine)
+            endings[source] = process_one(source, folder, settings, named, blend, exported, engine, shelf)
         except Refusal as refusal:
             endings[source] = Refused(str(refusal))
         except (OSError, RuntimeError) as error:
             endings[source] = Failed(f"The result could not be written: {error_message(error).strip()}")
-        if several and (save or export):
+        if several and (save or export or library):
             bpy.data.batch_remove(all_data_blocks() - before)
     return endings
 
@@ -173,7 +183,14 @@ def main(argv: list[str]) -> int:
     if not bpy.data.filepath:
         bpy.data.batch_remove(bpy.data.objects)  # the start-up cube, camera and light
     endings = process(
-        arguments.inputs, arguments.out, arguments.save, arguments.export, arguments.engine, settings, given
+        arguments.inputs,
+        arguments.out,
+        arguments.save,
+        arguments.export,
+        arguments.engine,
+        settings,
+        given,
+        arguments.library,
     )
     for source, ending in endings.items():
         print(f"{source.name}: {ending.text}", file=sys.stderr if ending.status else sys.stdout, flush=True)

@@ -22,6 +22,7 @@ from .importers import all_data_blocks, with_role
 from .lod_and_collision import collision_hull, evaluated_mesh, halve, positions
 from .maps import with_saved_maps
 from .targets import inputs_of, open_outputs
+from .units import in_metres, metres_per_unit
 
 ENGINES = {
     "none": "The prop alone, under its own name",
@@ -88,8 +89,10 @@ def evaluated_copy(obj: bpy.types.Object, name: str, matrix: Matrix) -> bpy.type
     return add_selected(name, mesh)
 
 
-def scale_to_size(prop: bpy.types.Object, scale: Matrix, requested: dict[str, Any]) -> Matrix:
-    """The scale at which the prop, as it now is, has the requested size."""
+def export_scale(root: bpy.types.Object, prop: bpy.types.Object, requested: dict[str, Any]) -> Matrix:
+    """To metres: the scan's own, or that at which the prop, as it now is, has the requested size."""
+    bpy.context.view_layer.update()
+    scale = Matrix.Diagonal((*root.matrix_world.to_scale() * metres_per_unit(), 1))
     side = read_measure(requested.get("size_of", "longest")).side
     if not requested.get("size") or not side:
         return scale
@@ -166,10 +169,9 @@ def export_scan(root: bpy.types.Object, target: Path, engine: str, requested: di
     lod_names, collider = engine_names(engine, name, level_count)
     if not requested.get("collision", bool(hulls)):
         collider = None
-    root_scale = Matrix.Diagonal((*root.matrix_world.to_scale(), 1))
-    scale = scale_to_size(levels[0], root_scale, requested)
+    scale = export_scale(root, levels[0], requested)
     names = [*lod_names, collider] if collider else lod_names
-    with scratch_objects(names), open_outputs(inputs_of(root)) as outputs:
+    with in_metres(), scratch_objects(names), open_outputs(inputs_of(root)) as outputs:
         copies = copy_levels(levels, lod_names, scale)
         if collider and hulls:
             evaluated_copy(hulls[0], collider, scale @ hulls[0].matrix_local)

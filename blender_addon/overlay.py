@@ -1,4 +1,4 @@
-"""Draws the clouds in their colours in Solid view, where Blender shows points grey."""
+"""Draws the clouds in their colours in Solid view, where Blender shows points grey; and the points that are clicked."""
 
 from typing import Any
 
@@ -6,14 +6,20 @@ import bpy
 import gpu
 import numpy as np
 from gpu_extras.batch import batch_for_shader
-from mathutils import Matrix
+from mathutils import Matrix, Vector
 
 from .importers.ledger import ROLE
 
-CLOUD_ROLES = ("points", "dense cloud")
+CLOUD_ROLES = ("points", "dense cloud", "selection")
 POINT_PIXELS = 4
 DEPTH_SCALE = 0.99  # a little nearer the eye than Blender's own grey points
 batches: dict[tuple[int, int], Any] = {}  # by mesh and count of points
+MARK_COLOUR = (1.0, 0.8, 0.1, 1.0)
+marks: list[Vector] = []  # in the scene
+
+
+def point_shader() -> Any:
+    return gpu.shader.from_builtin("POINT_FLAT_COLOR" if bpy.app.version >= (4, 5) else "FLAT_COLOR")
 
 
 def batch_of(mesh: bpy.types.Mesh, shader: Any) -> Any:
@@ -33,7 +39,8 @@ def has_point_colours(obj: bpy.types.Object) -> bool:
 def depth_offset(view: bpy.types.RegionView3D) -> Matrix:
     """Moves points along their lines of sight, towards the eye."""
     if not view.is_perspective:
-        return Matrix()
+        towards_eye = view.view_rotation @ Vector((0, 0, 1))
+        return Matrix.Translation(towards_eye * (1 - DEPTH_SCALE) * view.view_distance)
     eye = view.view_matrix.inverted().translation
     return Matrix.Translation(eye) @ Matrix.Scale(DEPTH_SCALE, 4) @ Matrix.Translation(-eye)
 
@@ -47,7 +54,7 @@ def draw_clouds() -> None:
         if cloud.get(ROLE) not in CLOUD_ROLES or not has_point_colours(cloud):
             continue
         mesh = cloud.data
-        shader = gpu.shader.from_builtin("POINT_FLAT_COLOR" if bpy.app.version >= (4, 5) else "FLAT_COLOR")
+        shader = point_shader()
         key = mesh.session_uid, len(mesh.vertices)
         drawn[key] = batches.get(key) or batch_of(mesh, shader)
         gpu.state.depth_test_set("LESS_EQUAL")
@@ -58,3 +65,12 @@ def draw_clouds() -> None:
         gpu.state.depth_test_set("NONE")
     batches.clear()
     batches.update(drawn)
+
+
+def draw_marks() -> None:
+    if not marks:
+        return
+    content = {"pos": marks, "color": [MARK_COLOUR] * len(marks)}
+    gpu.state.point_size_set(3 * POINT_PIXELS)
+    for shader, kind in ((point_shader(), "POINTS"), (gpu.shader.from_builtin("FLAT_COLOR"), "LINE_STRIP")):
+        batch_for_shader(shader, kind, content).draw(shader)

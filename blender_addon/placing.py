@@ -8,6 +8,7 @@ from mathutils import Matrix, Vector
 
 from plenoprop.protocol.errors import Refusal
 
+THINNEST_TRIANGLE = 0.02  # its height, against its longest side
 REGION_TEXT = "plenoprop_region"
 REGION_MATRIX = "plenoprop_placed"  # the box's scan_from_object, when its text was made
 
@@ -50,6 +51,16 @@ def carry_region_box(box: bpy.types.Object, root: bpy.types.Object, old_from_box
     box.matrix_world = root.matrix_world @ new_from_old @ old_from_box
     if untouched:
         box[REGION_MATRIX] = flatten(scan_from_object(box, root))
+
+
+def floor_through(corners: list[Vector], above: Vector) -> str:
+    """The floor setting for the plane of three points, with its origin beneath a point that is `above` it."""
+    first, second, third = corners
+    up = (second - first).cross(third - first)
+    if up.length <= THINNEST_TRIANGLE * max((second - first).length, (third - first).length) ** 2:
+        raise Refusal("The three points are nearly in one line. Click three that are far apart.")
+    height = (above - first).project(up)
+    return format_vectors(above - height, up.normalized() * math.copysign(1, height.dot(up)))
 
 
 def placement_settings(root: bpy.types.Object) -> dict[str, str | float]:

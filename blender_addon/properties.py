@@ -13,9 +13,12 @@ from plenoprop.jobfolder.folder import JobFolder
 from plenoprop.protocol.errors import Refusal
 from plenoprop.protocol.settings import BaseSettings, CutoutSettings, Settings
 
+from .choices import cutout_choices, job_choices
 from .paths import resolved
+from .photo_list import PhotoEntry
 from .placing import region_text
 from .scans import FOLDER, folder_of
+from .units import metres_per_unit
 
 SettingsType = TypeVar("SettingsType", bound=BaseSettings)
 
@@ -32,6 +35,10 @@ LABELS = {
     "size_of": "Size Of",
     "holdout": "Hold Out",
     "memory": "Memory, GB",
+    "seconds": "Training, s",
+    "prop": "The Prop Alone",
+    "all": "All in the Region",
+    "normals": "Normal Map",
 }
 QUALITIES = {
     "draft": "A first look, in a few minutes on a laptop",
@@ -51,8 +58,9 @@ def property_for(setting: Field[Any]) -> Any:
         return bpy.props.EnumProperty(items=items, **common)
     if limits := setting.metadata.get("limits"):
         number_property = bpy.props.IntProperty if isinstance(setting.default, int) else bpy.props.FloatProperty
-        unit = {"unit": "LENGTH"} if setting.name == "size" else {}
-        return number_property(min=limits[0], max=limits[1], **common, **unit)
+        if setting.name == "size":
+            common |= {"unit": "LENGTH", "description": "The prop's real size. With 0, a marker sheet gives it, if any"}
+        return number_property(min=limits[0], max=limits[1], **common)
     if isinstance(setting.default, bool):
         return bpy.props.BoolProperty(**common)
     options = PATH_OPTIONS if "path_unless" in setting.metadata else {}
@@ -64,16 +72,16 @@ def folder_name(capture: Path) -> str:
 
 
 def settings_from(settings_class: type[SettingsType], group: bpy.types.PropertyGroup) -> SettingsType:
-    """The group's values, with its paths resolved."""
+    """The group's values, with its paths resolved and its size in metres."""
     settings = settings_class.taken_from(group)
-    paths = {}
+    changes: dict[str, Any] = {"size": group.size * metres_per_unit()} if settings_class is Settings else {}
     for setting in fields(settings_class):
         if "path_unless" not in setting.metadata:
             continue
         text = getattr(group, setting.name).strip() or str(setting.default)
         is_path = settings_class.paths_among({setting.name: text.lower()})
-        paths[setting.name] = str(resolved(text)) if is_path else text.lower()
-    return replace(settings, **paths)
+        changes[setting.name] = str(resolved(text)) if is_path else text.lower()
+    return replace(settings, **changes)
 
 
 rewriting: list[bool] = []  # an entry for each `same_capture` that is open
@@ -109,7 +117,8 @@ def forget_placement(group: "JobSettings", context: bpy.types.Context) -> None:
             return
     group.region_box = None
     group.interrupted = False
-    for name in ("floor", "size", "size_of", "region", "retopology"):
+    group.photos.clear()
+    for name in ("floor", "size", "size_of", "region", "retopology", "edited", "pick", "drop", "skip"):
         group.property_unset(name)
     with contextlib.suppress(Refusal):
         result = JobFolder(resolved(group.out)).result() if group.out.strip() else None
@@ -135,6 +144,8 @@ class JobSettings(bpy.types.PropertyGroup):
     root: bpy.props.PointerProperty(
         name="Scan", description="The parent of the last scan imported", type=bpy.types.Object
     )
+    photos: bpy.props.CollectionProperty(name="Photos", description="Those of the last job", type=PhotoEntry)
+    photo_index: bpy.props.IntProperty(name="Photo", description="The one that is chosen in the list")
     interrupted: bpy.props.BoolProperty(name="Interrupted", description="Whether the last job did not reach its end")
 
     def capture_path(self) -> Path:
@@ -169,3 +180,5 @@ class CutoutFields(bpy.types.PropertyGroup):
 
 for group, settings_class in ((JobSettings, Settings), (CutoutFields, CutoutSettings)):
     group.__annotations__.update({setting.name: property_for(setting) for setting in fields(settings_class)})
+JobSettings.__annotations__.update(job_choices())
+CutoutFields.__annotations__.update(cutout_choices())

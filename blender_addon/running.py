@@ -14,6 +14,7 @@ from plenoprop.protocol.events import Caution, Done, Ending, Event, Failed, List
 from plenoprop.protocol.session import Session
 from plenoprop.protocol.settings import BaseSettings, Settings
 
+from .photo_list import list_refused_photos
 from .preferences import find_backend
 
 PUMP_SECONDS = 0.1
@@ -56,6 +57,8 @@ class Job:
             if isinstance(event, Ending):
                 self.ending = event
                 self.close()
+                if isinstance(event, Refused) and self.out:
+                    list_refused_photos(self.out)
             elif isinstance(event, Progress):
                 self.progress = event
             elif isinstance(event, Preview):

@@ -13,12 +13,14 @@ from plenoprop.protocol.errors import Refusal
 from plenoprop.protocol.notation import read_measure
 from plenoprop.protocol.settings import Settings
 
+from .importers import ledger, with_role
 from .paths import resolved
 from .properties import settings_from
-from .scans import FOLDER, SETTINGS, folder_of
+from .scans import FOLDER, SETTINGS, folder_of, require_result
 
 EXPORT_SETTINGS = ("size", "size_of", "lods", "collision")  # an export applies these by itself
-JOB_SETTINGS = ("triangles", "texture", "delight", "region", "keep", "floor")  # these need the job to run again
+# These need the job to run again.
+JOB_SETTINGS = ("triangles", "texture", "delight", "topology", "region", "keep", "floor", "pick", "drop", "skip")
 
 
 def made_with(root: bpy.types.Object) -> dict[str, Any] | None:
@@ -26,7 +28,7 @@ def made_with(root: bpy.types.Object) -> dict[str, Any] | None:
     if SETTINGS in root:
         return asdict(Settings()) | json.loads(root[SETTINGS])
     result = JobFolder(folder_of(root)).result()
-    return result.report["settings"] if result else None
+    return asdict(Settings()) | result.report["settings"] if result else None
 
 
 def panel_is_for(scene: bpy.types.Scene, root: bpy.types.Object) -> bool:
@@ -37,6 +39,26 @@ def panel_is_for(scene: bpy.types.Scene, root: bpy.types.Object) -> bool:
     if out == resolved(root[FOLDER]):  # this reads no file, and panels redraw often
         return True
     return bool(out == folder_of(root))
+
+
+def require_panel_job(scene: bpy.types.Scene, root: bpy.types.Object) -> Result:
+    result = require_result(root)
+    if scene.plenoprop.job_folder() != result.job:
+        raise Refusal(f"The panel is set to another job than {root.name}'s. Import its folder first.")
+    return result
+
+
+def require_unedited(scene: bpy.types.Scene) -> None:
+    if scene.plenoprop.edited:
+        raise Refusal(
+            "The prop is your edit, which a change to the scan would not reach. Go back to its scanned shape."
+        )
+
+
+def require_baked(root: bpy.types.Object) -> None:
+    """Before a job replaces the prop."""
+    if not ledger.untouched(root).issuperset(with_role(root, "prop")):
+        raise Refusal("That makes the prop afresh, without your changes to it. Press Rebake Edited Prop first.")
 
 
 def requested_in_panel(scene: bpy.types.Scene, root: bpy.types.Object) -> dict[str, Any]:
@@ -69,6 +91,8 @@ def rerun_request(result: Result, requested: dict[str, Any]) -> tuple[Path, Sett
     panel = bpy.context.scene.plenoprop
     if Path(settings.retopology).is_relative_to(Path(bpy.app.tempdir).resolve()):  # Bake onto Selected's
         settings = replace(settings, retopology="")
+    if panel.edited and not settings.retopology and panel.job_folder() == result.job:  # the job forgot it for that
+        settings = replace(settings, edited=str(resolved(panel.edited)))
     try:
         capture = result.origin.needed_capture(result.job, "Choose their new place as the Capture.")
     except Refusal:

@@ -9,14 +9,15 @@ MARGINS = 75  # likewise
 
 
 def paragraph(
-    layout: bpy.types.UILayout, context: bpy.types.Context, text: str, icon: str, alert: bool = False
+    layout: bpy.types.UILayout, context: bpy.types.Context, text: str, icon: str, alert: bool = False, lines: int = 0
 ) -> None:
-    """Labels do not wrap by themselves."""
+    """Labels do not wrap by themselves. With `lines`, it takes just so many, whatever its length."""
     characters = (context.region.width / context.preferences.system.ui_scale - MARGINS) / CHARACTER_WIDTH
     column = layout.column(align=True)
     column.alert = alert
     column.scale_y = 0.8
-    for number, line in enumerate(textwrap.wrap(text, max(12, int(characters)))):
+    wrapped = textwrap.wrap(text, max(12, int(characters)), max_lines=lines or None, placeholder="…")
+    for number, line in enumerate(wrapped + [""] * (lines - len(wrapped))):
         column.label(text=line, icon="BLANK1" if number else icon, translate=False)
 
 

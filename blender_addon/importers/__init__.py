@@ -15,8 +15,10 @@ from plenoprop.jobfolder.result import Result
 from plenoprop.protocol.errors import Refusal
 from plenoprop.protocol.settings import Settings
 
+from ..photo_list import fill_photo_list
 from ..placing import carry_region_box, flatten, scan_from_object
 from ..scans import FLOOR, FOLDER, FRAME, SETTINGS, SOLVE, VERDICT, find_scan
+from ..units import metres_per_unit
 from . import ledger
 from .cameras import LABEL, import_cameras, look_through
 from .gaps import make_gap_arcs
@@ -26,6 +28,7 @@ from .prop import import_asset
 
 ID_COLLECTIONS = ("objects", "collections", "cameras", "curves", "meshes", "materials", "images", "node_groups")
 POSE_ROLES = ("camera", "gap", "points")  # the roles that a run has before it has a prop
+ASSET_ROLES = ("prop", "LOD", "collision")
 VISIBLE_ROLES = ("camera", "gap", "prop")  # and the sparse cloud, until there is a prop
 VERDICT_KEYS = ("summary", "advice", "cautions", "caution_topics", "rejected_photos")  # of the report
 
@@ -63,14 +66,15 @@ def import_parts(folder: Path, report: dict[str, Any]) -> dict[str, list[bpy.typ
             "dense cloud": [import_points(folder / files.DENSE, camera_distance / 2)],
             "surface": [import_ply(folder / files.SURFACE)],
         }
-        parts |= import_asset(folder, report["files"])
+        parts |= import_asset(folder, report)
     return parts
 
 
 def make_root(scene: bpy.types.Scene, name: str) -> bpy.types.Object:
     root = bpy.data.objects.new(name, None)
     collection = bpy.data.collections.new(name)
-    root.empty_display_size = 0.3
+    root.empty_display_size = 0.1
+    root.scale = [1 / metres_per_unit()] * 3
     collection.objects.link(root)
     scene.collection.children.link(collection)
     return root
@@ -79,7 +83,7 @@ def make_root(scene: bpy.types.Scene, name: str) -> bpy.types.Object:
 def reset_root(root: bpy.types.Object) -> None:
     """The artist's objects under it stay where they are."""
     world_matrices = {obj: obj.matrix_world.copy() for obj in root.children if ledger.FINGERPRINT not in obj}
-    root.matrix_world = Matrix()
+    root.matrix_world = Matrix.Scale(1 / metres_per_unit(), 4)
     for obj, matrix in world_matrices.items():
         obj.matrix_world = matrix
 
@@ -144,10 +148,17 @@ def show_parts(parts: dict[str, list[bpy.types.Object]], visible_roles: set[str]
                 view_layer.objects.active = obj
 
 
-def import_job(folder: Path) -> bpy.types.Object:
+def stands_as(root: bpy.types.Object, report: dict[str, Any]) -> bool:
+    """Whether the scan has the job's very cameras and frame."""
+    frame = flatten(Matrix(report["world_from_solve"]))
+    return bool(root.get(SOLVE) == report["solve_key"] and list(root[FRAME]) == frame)
+
+
+def import_job(folder: Path, asset_alone: bool = False) -> bpy.types.Object:
     """Returns the scan's parent. An earlier import of the job is replaced, less what the artist has touched.
 
     A newer run that stopped short of the prop brings its cameras and points, and leaves the prop.
+    `asset_alone` leaves all but the asset, if the scan stands as it did.
     """
     scene = bpy.context.scene
     result = open_result(folder)
@@ -158,11 +169,13 @@ def import_job(folder: Path) -> bpy.types.Object:
         root = import_job(result.job)
     report = result.report
     name = report["name"]
+    asset_alone = asset_alone and bool(root and stands_as(root, report))
     with all_or_nothing(folder):
-        parts = import_parts(result.path, report)
+        parts = (import_asset if asset_alone else import_parts)(result.path, report)
     root = root or make_root(scene, name)
 
-    replaced = {obj for obj in root.children if not is_newer_run or obj.get(ROLE) in POSE_ROLES}
+    only = ASSET_ROLES if asset_alone else POSE_ROLES if is_newer_run else ()
+    replaced = {obj for obj in root.children if not only or obj.get(ROLE) in only}
     removed = ledger.untouched(root) & replaced
     for obj in replaced - removed:
         obj.pop(ledger.FINGERPRINT, None)
@@ -181,8 +194,9 @@ def import_job(folder: Path) -> bpy.types.Object:
     for role, objects in parts.items():
         link_to_scan(root, role, objects, name, role in visible_roles)
     show_parts(parts, visible_roles)
-    if not scene.camera:
-        cameras = parts["camera"]
+    if cameras := parts.get("camera"):
+        fill_photo_list(report, [camera[LABEL] for camera in cameras])
+    if cameras and not scene.camera:
         look_through(scene, next((camera for camera in cameras if camera[LABEL] == camera_label), cameras[0]))
     ledger.stamp(obj for objects in parts.values() for obj in objects)
     scene.plenoprop.root = root

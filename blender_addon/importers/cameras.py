@@ -50,19 +50,23 @@ def make_camera(frame: dict[str, Any], photo: Path) -> bpy.types.Object:
     camera = bpy.data.objects.new(frame["label"], data)
     camera.matrix_world = Matrix(frame["transform_matrix"])
     distance = camera.location.length
-    data.display_size = 0.07 * distance
+    data.display_size = 0.025 * distance
     data.clip_start = 0.01 * distance
     data.clip_end = 1000 * distance
     camera[LABEL] = frame["label"]
+    show_photo(camera, photo)
+    return camera
+
+
+def show_photo(camera: bpy.types.Object, photo: Path) -> None:
     if photo.is_file():
-        background = data.background_images.new()
-        data.show_background_images = True
+        background = camera.data.background_images.new()
+        camera.data.show_background_images = True
         background.image = bpy.data.images.load(str(photo))
         background.frame_method = "STRETCH"
-        background.alpha = 0.7
+        background.alpha = 1
         background.image.pack()  # a later run replaces the file
         forget_source(background.image)
-    return camera
 
 
 def import_cameras(folder: Path) -> list[bpy.types.Object]:

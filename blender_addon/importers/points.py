@@ -4,6 +4,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import bpy
+import numpy as np
 
 RADIUS = 0.0015  # of the cameras' distance
 
@@ -45,8 +46,21 @@ def import_ply(path: Path) -> bpy.types.Object:
     return obj
 
 
-def import_points(path: Path, camera_distance: float) -> bpy.types.Object:
-    cloud = import_ply(path)
+def as_points(cloud: bpy.types.Object, camera_distance: float) -> bpy.types.Object:
     material = point_material(cloud.data.color_attributes[0].name)
     cloud.modifiers.new("Points", "NODES").node_group = point_nodes(RADIUS * camera_distance, material)
     return cloud
+
+
+def import_points(path: Path, camera_distance: float) -> bpy.types.Object:
+    return as_points(import_ply(path), camera_distance)
+
+
+def make_cloud(name: str, points: np.ndarray, colour: tuple[float, ...], camera_distance: float) -> bpy.types.Object:
+    """Of one colour. `points` is flat."""
+    mesh = bpy.data.meshes.new(name)
+    mesh.vertices.add(len(points) // 3)
+    mesh.vertices.foreach_set("co", points)
+    colours = np.tile(np.array([*colour, 1], np.float32), len(mesh.vertices))
+    mesh.color_attributes.new("Colour", "FLOAT_COLOR", "POINT").data.foreach_set("color", colours)
+    return as_points(bpy.data.objects.new(name, mesh), camera_distance)

@@ -9,6 +9,16 @@ from plenoprop.protocol.events import Done, Refused, Transcript
 from plenoprop.protocol.settings import BaseSettings
 
 from ..running import Callback, job
+from ..selecting import selector
+
+
+def show_refusal(operator: bpy.types.Operator, error: Exception) -> set[str]:
+    if bpy.app.background or job.session:
+        operator.report({"ERROR"}, error_message(error))
+    if not job.session:
+        job.ending = Refused(error_message(error))
+        job.remarks = []
+    return {"CANCELLED"}
 
 
 class Action(bpy.types.Operator):
@@ -19,12 +29,7 @@ class Action(bpy.types.Operator):
         try:
             self.act(context)
         except (Refusal, OSError) as error:
-            if bpy.app.background or job.session:
-                self.report({"ERROR"}, error_message(error))
-            if not job.session:
-                job.ending = Refused(error_message(error))
-                job.remarks = []
-            return {"CANCELLED"}
+            return show_refusal(self, error)
         return {"FINISHED"}
 
 
@@ -36,9 +41,14 @@ class FileAction(Action):
         return {"RUNNING_MODAL"}
 
 
-def launch(goal: str, source: Path, target: Path, settings: BaseSettings, callback: Callback) -> None:
+def require_idle() -> None:
     if job.session:  # not a poll: a button that is disabled under the pointer stays so until the pointer leaves
         raise Refusal("A job is running already. Wait for it, or cancel it.")
+
+
+def launch(goal: str, source: Path, target: Path, settings: BaseSettings, callback: Callback) -> None:
+    require_idle()
+    selector.stop()  # a job may move the frame that it answers in
     job.start(goal, source, target, settings, callback)
     if not bpy.app.background:
         job.start_timer()

@@ -1,6 +1,8 @@
-"""Exporting for an engine, as the panel asks."""
+"""Exporting for an engine or an asset library, as the panel asks."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import bpy
 
@@ -9,22 +11,26 @@ from plenoprop.protocol.events import Done
 
 from ..exporting import ENGINES, SUFFIXES, check_export, export_scan
 from ..importers import import_job, ledger, with_role
+from ..library import file_in_library, library_file
 from ..paths import resolved
 from ..running import job
 from ..scans import current_scan, require_result, require_scan
 from ..updating import made_with, needs_job, requested_in_panel, rerun_request
-from .base import FileAction, launch
+from .base import Action, FileAction, launch
 from .jobs import with_backgrounds
 
+Writer = Callable[[bpy.types.Object, dict[str, Any]], None]  # it takes a scan's parent, and the settings to apply
 
-def export_as_shown(scene: bpy.types.Scene, root: bpy.types.Object, target: Path, engine: str) -> None:
+
+def write_as_shown(scene: bpy.types.Scene, root: bpy.types.Object, target: Path, write: Writer) -> None:
     """If the panel asks for another mesh or other maps, the job runs first."""
-    check_export(root, target)
+    if bpy.context.mode != "OBJECT":
+        bpy.ops.object.mode_set(mode="OBJECT")
     requested = requested_in_panel(scene, root)
     made = made_with(root)
 
     def export(scan: bpy.types.Object) -> None:
-        export_scan(scan, target, engine, requested)
+        write(scan, requested)
         if not job.session:
             job.ending = Done(f"Exported {target.name}.", [target.name])
 
@@ -36,7 +42,7 @@ def export_as_shown(scene: bpy.types.Scene, root: bpy.types.Object, target: Path
     if not ledger.untouched(root).issuperset(with_role(root, "prop")):
         raise Refusal(
             "The panel asks for another mesh or other maps, which would not have your edits to the prop. "
-            "Set it back, or press Reconstruct first."
+            "Set it back, or press Rebake Edited Prop first."
         )
     result = require_result(root)
     capture, settings = rerun_request(result, requested)
@@ -65,4 +71,40 @@ class Export(FileAction):
         return super().invoke(context, event)
 
     def act(self, context: bpy.types.Context) -> None:
-        export_as_shown(context.scene, require_scan(context), resolved(self.filepath), self.engine)
+        root = require_scan(context)
+        target = resolved(self.filepath)
+        engine = self.engine
+        check_export(root, target)
+        write_as_shown(context.scene, root, target, lambda scan, asked: export_scan(scan, target, engine, asked))
+
+
+library_items: list[tuple[str, str, str]] = []  # Blender does not keep the texts of a drop-down that is made on demand
+
+
+def list_libraries(operator: Any, context: bpy.types.Context) -> list[tuple[str, str, str]]:
+    libraries = bpy.context.preferences.filepaths.asset_libraries
+    library_items[:] = [(library.path, library.name, library.path) for library in libraries if library.path]
+    return library_items
+
+
+class AddToLibrary(Action):
+    bl_idname = "plenoprop.add_to_library"
+    bl_label = "Add to Asset Library"
+    bl_description = "File the prop in one of your asset libraries, with a preview"
+
+    library: bpy.props.EnumProperty(name="Library", description="One of the preferences'", items=list_libraries)
+    directory: bpy.props.StringProperty(
+        name="Folder", description="In place of that", subtype="DIR_PATH", options={"HIDDEN", "SKIP_SAVE"}
+    )
+
+    def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
+        if len(list_libraries(self, context)) > 1:
+            return context.window_manager.invoke_props_dialog(self)
+        return self.execute(context)
+
+    def act(self, context: bpy.types.Context) -> None:
+        if not self.directory and not list_libraries(self, context):
+            raise Refusal("There is no asset library. Add one under File Paths, in Blender's preferences.")
+        root = require_scan(context)
+        target = library_file(root, resolved(self.directory or self.library))
+        write_as_shown(context.scene, root, target, lambda scan, asked: file_in_library(scan, target, asked))

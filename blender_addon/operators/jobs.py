@@ -12,17 +12,20 @@ from plenoprop.protocol.errors import Refusal
 from plenoprop.protocol.events import Done
 from plenoprop.protocol.settings import Settings
 
+from ..framing import frame_scan
 from ..importers import import_job, with_role
+from ..pace import learn_from
 from ..paths import resolved
 from ..properties import same_capture
 from ..running import job
 from ..scans import folder_of, require_scan
-from ..widgets import first_viewport
+from ..selecting import selector
+from ..units import metres_per_unit
 from .base import Action, FileAction, launch
 
 GOALS = {
     "reconstruct": "Turn the capture into a textured prop, and import it with its cameras and clouds",
-    "poses": "Only find the cameras, and show the verdict on the capture",
+    "poses": "Find only where each photo was taken from, and say what to shoot again",
     "train": "Stop after the field, which can then be looked at",
 }
 PHOTO_SUFFIXES = ".jpg;.jpeg;.png;.tif;.tiff;.webp;.heic;.heif;.avif;.dng;.cr2;.cr3;.nef;.arw;.raf;.orf;.rw2"
@@ -33,16 +36,13 @@ def with_backgrounds(settings: Settings) -> Settings:
     return replace(settings, formats=",".join(sorted({*settings.extra_formats, "undistorted"})))
 
 
-def show_job(folder: Path) -> None:
-    """A scan that is new to the scene is brought into view, with its texture showing."""
+def show_job(folder: Path, reframe: bool = False) -> None:
+    """A scan or a prop that is new to the scene is brought into view."""
     before = bpy.context.scene.plenoprop.root
+    had_prop = before and with_role(before, "prop")
     root = import_job(folder)
-    if root != before and (space := first_viewport()):
-        orbit_radius = max(camera.location.length for camera in with_role(root, "camera"))
-        space.region_3d.view_location = (0, 0, orbit_radius / 6)
-        space.region_3d.view_distance = 2.2 * orbit_radius
-        if space.shading.color_type == "MATERIAL":  # Blender's default, which draws it grey
-            space.shading.color_type = "TEXTURE"
+    if reframe or root != before or (with_role(root, "prop") and not had_prop):
+        frame_scan(root)
 
 
 def run_goal(scene: bpy.types.Scene, goal: str) -> None:
@@ -51,6 +51,7 @@ def run_goal(scene: bpy.types.Scene, goal: str) -> None:
     def on_done(done: Done) -> None:
         report = next(out / name for name in done.files if Path(name).name == files.REPORT)
         show_job(report.parent)
+        learn_from(open_result(report.parent).report)
         bpy.context.scene.plenoprop.interrupted = False
         job.remarks = []  # the verdict has them now
 
@@ -68,7 +69,7 @@ def fill_panel_from_job(scene: bpy.types.Scene, folder: Path) -> None:
     panel.region_box = None
     panel.interrupted = False
     for name, value in asdict(result.settings()).items():
-        setattr(panel, name, value)
+        setattr(panel, name, value / metres_per_unit() if name == "size" else value)
 
 
 class Reconstruct(Action):
@@ -121,8 +122,22 @@ class ImportJob(FileAction):
 
     def act(self, context: bpy.types.Context) -> None:
         folder = resolved(self.directory)
+        selector.stop()
         show_job(folder)
         fill_panel_from_job(context.scene, folder)
+
+
+class ClearSetting(Action):
+    bl_idname = "plenoprop.clear_setting"
+    bl_label = "Clear"
+    bl_description = "Leave this out of the next job"
+    bl_options: ClassVar = {"UNDO", "INTERNAL"}
+
+    setting: bpy.props.StringProperty(name="Setting", description="Its name; a cut-out's starts with cutout_")
+
+    def act(self, context: bpy.types.Context) -> None:
+        name = self.setting.removeprefix("cutout_")
+        setattr(context.scene.plenoprop if name == self.setting else context.scene.plenoprop_cutout, name, "")
 
 
 class Drop(Action):

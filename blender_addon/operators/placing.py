@@ -5,11 +5,10 @@ from typing import ClassVar
 import bpy
 from mathutils import Vector
 
-from plenoprop.protocol.errors import Refusal
-
 from ..importers import with_role
 from ..placing import placement_settings
-from ..scans import require_result, require_scan
+from ..scans import require_scan
+from ..updating import require_panel_job, require_unedited
 from .base import Action
 from .jobs import run_goal
 
@@ -19,11 +18,12 @@ MARGIN = 1.1  # a new region box's size, over the prop's
 class AddRegion(Action):
     bl_idname = "plenoprop.add_region"
     bl_label = "Add Region Box"
-    bl_description = "Add a box round the prop. Move, turn and scale it to say what to keep, and reconstruct"
+    bl_description = "Add a box round the prop. Drag its handles: what is red will be cut. Then press Rebuild"
     bl_options: ClassVar = {"UNDO"}
 
     def act(self, context: bpy.types.Context) -> None:
         root = require_scan(context)
+        require_unedited(context.scene)
         props = with_role(root, "prop")
         box = bpy.data.objects.new(f"{root.name} region", None)
         if props:
@@ -54,9 +54,7 @@ class ApplyPlacement(Action):
     def act(self, context: bpy.types.Context) -> None:
         root = require_scan(context)
         panel = context.scene.plenoprop
-        result = require_result(root)
-        if panel.job_folder() != result.job:
-            raise Refusal(f"The panel is set to another job than {root.name}'s. Import its folder first.")
+        result = require_panel_job(context.scene, root)
         context.view_layer.update()
         for name, value in placement_settings(root).items():
             setattr(panel, name, value)

@@ -12,10 +12,10 @@ from plenoprop.jobfolder import files
 from plenoprop.jobfolder.folder import JobFolder
 from plenoprop.protocol.errors import Refusal
 from plenoprop.protocol.events import Done
-from plenoprop.protocol.settings import RenderSettings
+from plenoprop.protocol.settings import RenderSettings, UndistortSettings
 
 from ..importers import ledger, with_role
-from ..importers.cameras import is_photo_camera, look_through, make_camera
+from ..importers.cameras import LABEL, is_photo_camera, look_through, make_camera, show_photo
 from ..paths import resolved
 from ..running import Callback
 from ..scans import require_result, require_scan
@@ -32,6 +32,7 @@ def enter_camera_view(local_camera: bpy.types.Object | None = None) -> None:
         space.use_local_camera = bool(local_camera)
         space.camera = local_camera or bpy.context.scene.camera
         space.region_3d.view_perspective = "CAMERA"
+        space.overlay.show_overlays = True  # a camera's photo is one
 
 
 def frame_of(projection: Matrix, scan_from_camera: Matrix, width: int, height: int) -> dict[str, Any]:
@@ -60,6 +61,22 @@ def render_field(root: bpy.types.Object, frames: list[dict[str, Any]], target: P
     launch("render", folder, target, settings, callback)
 
 
+def fetch_photos(root: bpy.types.Object) -> None:
+    """For the cameras of a job that wrote no undistorted photos."""
+    folder = Path(tempfile.mkdtemp(dir=bpy.app.tempdir), "photos")
+    name = root.name
+
+    def show(done: Done) -> None:
+        if scan := bpy.data.objects.get(name):
+            untouched = ledger.untouched(scan)
+            bare = [camera for camera in with_role(scan, "camera") if not camera.data.background_images]
+            for camera in bare:
+                show_photo(camera, folder / f"{camera[LABEL]}.jpg")
+            ledger.stamp(untouched.intersection(bare))
+
+    launch("undistort", require_result(root).path, folder, UndistortSettings(), show)
+
+
 class LookThrough(Action):
     bl_idname = "plenoprop.look_through"
     bl_label = "Look Through Photo"
@@ -68,14 +85,22 @@ class LookThrough(Action):
 
     step: bpy.props.IntProperty(name="Step", description="How many photos to go on by", options={"SKIP_SAVE"})
 
+    photo: bpy.props.StringProperty(name="Photo", description="The label of one to go to", options={"SKIP_SAVE"})
+
     def act(self, context: bpy.types.Context) -> None:
-        cameras = with_role(require_scan(context), "camera")
+        root = require_scan(context)
+        cameras = with_role(root, "camera")
+        if not cameras:
+            return
         scene = context.scene
         start = context.active_object if is_photo_camera(context.active_object) and not self.step else scene.camera
-        if cameras:
-            index = cameras.index(start) if start in cameras else 0
-            look_through(scene, cameras[(index + self.step) % len(cameras)])
-            enter_camera_view()
+        start = next((camera for camera in cameras if camera[LABEL] == self.photo), start)
+        index = cameras.index(start) if start in cameras else 0
+        camera = cameras[(index + self.step) % len(cameras)]
+        look_through(scene, camera)
+        enter_camera_view()
+        if not camera.data.background_images:
+            fetch_photos(root)
 
 
 class ViewField(Action):
@@ -103,7 +128,6 @@ class ViewField(Action):
             camera.parent = scan
             camera[ledger.ROLE] = VIEW_ROLE
             background = camera.data.background_images[0]
-            background.alpha = 1
             background.display_depth = "FRONT"
             scan.users_collection[0].objects.link(camera)
             render = bpy.context.scene.render  # its shape is the camera frame's, whose width the picture must fill

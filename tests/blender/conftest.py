@@ -9,6 +9,7 @@ import pytest
 import build_addon
 from environments import BLENDER, program, set_up_blender
 from programs import PLENOPROP, ROOT
+from window import SCREEN
 
 SCRIPTS = Path(__file__).with_name("scripts")
 
@@ -69,6 +70,16 @@ def blender(tmp_path_factory):
     if not path:
         pytest.skip("no Blender: put one on the PATH, or name it in PLENOPROP_BLENDER")
     return BlenderProgram(tmp_path_factory.mktemp("blender"), path)
+
+
+@pytest.fixture
+def display():
+    if not (shutil.which("Xvfb") and shutil.which("xdotool")):
+        pytest.skip("needs Xvfb and xdotool")
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", f"{SCREEN[0]}x{SCREEN[1]}x24"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        yield f":{server.stdout.readline().strip()}"
+        server.terminate()
 
 
 @pytest.fixture(params=["4.2", "5.2"])

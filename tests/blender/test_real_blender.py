@@ -1,19 +1,14 @@
 """The built zip in a real Blender: headless on the bundled example, and clicked through in a window."""
 
 import json
-import os
-import shutil
-import subprocess
-from pathlib import Path
 
-import psutil
 import pytest
 import trimesh
 
 from programs import EXAMPLE, gone, until
+from window import Window
 
 pytestmark = pytest.mark.slow
-SCREEN = (1500, 950)
 RECONSTRUCT_BUTTON = 102  # pixels below the top of the sidebar
 JOB_CONTROLS = 158  # likewise: Cancel, and Good Enough
 
@@ -34,50 +29,6 @@ def test_the_headless_command_on_the_example(blender, tmp_path):
 def test_the_headless_command_refuses_with_status_2(blender, tmp_path):
     done = blender.call(blender.path, "-b", "--command", "plenoprop", tmp_path / "nowhere", "-o", tmp_path, status=2)
     assert "nowhere does not exist" in done.stderr
-
-
-class Window:
-    def __init__(self, blender, display, folder, fields):
-        self.folder = folder
-        self.environment = os.environ | blender.variables | {"DISPLAY": display}
-        script = Path(__file__).with_name("scripts") / "click_through.py"
-        arguments = ["-p", "0", "0", *map(str, SCREEN), "--python", script]
-        with (folder / "log").open("w") as log:
-            command = [blender.path, *arguments, "--", folder, json.dumps(fields)]
-            self.process = psutil.Popen(command, env=self.environment, stdout=log, stderr=log)
-
-    def state(self):
-        path = self.folder / "state.json"
-        return json.loads(path.read_text()) if path.exists() else {}
-
-    def wait_for_redraw(self):
-        ticks = self.state()["ticks"]
-        until(lambda: self.state()["ticks"] > ticks + 5)
-
-    def click(self, below, aside=-12):
-        x, top = self.state()["sidebar"]
-        for action in (["mousemove", x + aside, SCREEN[1] - top + below], ["mousemove_relative", 2, 0], ["click", 1]):
-            subprocess.run(["xdotool", *map(str, action)], env=self.environment, check=True)
-            self.wait_for_redraw()
-
-    def screenshot(self, name):
-        self.wait_for_redraw()
-        subprocess.run(["xwd", "-root", "-out", self.folder / f"{name}.xwd"], env=self.environment, check=True)
-
-    def run_python(self, code):
-        (self.folder / "order.partial").write_text(code)
-        (self.folder / "order.partial").replace(self.folder / "order.py")
-        until(lambda: not (self.folder / "order.py").exists())
-
-
-@pytest.fixture
-def display():
-    if not (shutil.which("Xvfb") and shutil.which("xdotool")):
-        pytest.skip("needs Xvfb and xdotool")
-    command = ["Xvfb", "-displayfd", "1", "-screen", "0", f"{SCREEN[0]}x{SCREEN[1]}x24"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        yield f":{server.stdout.readline().strip()}"
-        server.terminate()
 
 
 @pytest.mark.long

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
@@ -105,14 +104,6 @@ class Capture:
         readings = {(photo.inverted, photo.occluders_only) for photo in self.photos} - {(False, False)}
         brightnesses = {photo.brightness for photo in self.photos} - {None}
         return [photos, [digest(file) for file in self.sources], *readings, *brightnesses]
-
-
-def photos_called(typed: str, names: Iterable[str]) -> list[str]:
-    """Those with that path in the capture, or else with that file name or stem, in any letter case."""
-    wanted = typed.replace("\\", "/").casefold()
-    paths = {name: PurePosixPath(name.casefold()) for name in names}
-    exact = [name for name, path in paths.items() if wanted == str(path)]
-    return exact or [name for name, path in paths.items() if wanted in (path.name, path.stem)]
 
 
 def unique_labels(names: list[str]) -> dict[str, str]:

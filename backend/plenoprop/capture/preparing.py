@@ -13,7 +13,8 @@ from ..jobfolder import derived
 from ..jobfolder.files import FRAMES, PREVIEWS
 from ..progress import Meter
 from ..protocol.errors import Refusal
-from .model import Capture, photos_called
+from ..protocol.notation import photos_called
+from .model import Capture
 from .photos import JPEG_SUFFIXES, PREVIEW_PIXELS, Photo, in_threads, inspect
 from .raw import RAW_SUFFIXES, fitting_brightness
 from .read import apply_masks, check_count

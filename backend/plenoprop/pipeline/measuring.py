@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..capture.model import Solve, photos_called
+from ..capture.model import Solve
 from ..geometry import Array, Camera, transform
 from ..protocol.errors import Refusal
-from ..protocol.notation import Measure
+from ..protocol.notation import Measure, photos_called
 
 if TYPE_CHECKING:
     from ..field.model import Field

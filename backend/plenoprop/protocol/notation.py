@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from .errors import Refusal
 
@@ -106,16 +106,18 @@ def read_measure(text: str) -> Measure:
     return measure
 
 
+def split_clicks(text: str) -> list[str]:
+    return [part.strip() for part in re.split("[;\n]", text) if part.strip()]
+
+
 def read_clicks(text: str, setting: str, named: bool = True) -> list[tuple[str, tuple[float, float]]]:
     """Each click's photo and pixel. They are parted by semicolons or lines, and have no photo unless `named`."""
     clicks = []
-    for part in filter(str.strip, re.split("[;\n]", text)):
-        match = PHOTO_AND_PIXEL.fullmatch(part.strip())
+    for part in split_clicks(text):
+        match = PHOTO_AND_PIXEL.fullmatch(part)
         if not match or bool(match[1]) != named:
             form = "PHOTO x,y" if named else "x,y"
-            raise Refusal(
-                f"The setting {setting} must be '{form}', or several parted by semicolons, not {part.strip()!r}."
-            )
+            raise Refusal(f"The setting {setting} must be '{form}', or several parted by semicolons, not {part!r}.")
         clicks.append(((match[1] or "").strip("\"'"), (float(match[2]), float(match[3]))))
     if len(clicks) > MOST_CLICKS:
         raise Refusal(f"The setting {setting} takes at most {MOST_CLICKS} clicks.")
@@ -126,6 +128,14 @@ def read_names(text: str) -> list[str]:
     """They are parted by commas, semicolons or lines. One that holds any of those goes in double quotes."""
     parts = re.findall(r'\s*"[^"]*"\s*(?=[,;\n]|$)|[^,;\n]+', text)
     return [name for part in parts if (name := part.strip().strip("\"'"))]
+
+
+def photos_called(typed: str, names: Iterable[str]) -> list[str]:
+    """Those with that path in the capture, or else with that file name or stem, in any letter case."""
+    wanted = typed.replace("\\", "/").casefold()
+    paths = {name: PurePosixPath(name.casefold()) for name in names}
+    exact = [name for name, path in paths.items() if wanted == str(path)]
+    return exact or [name for name, path in paths.items() if wanted in (path.name, path.stem)]
 
 
 def format_names(names: list[str]) -> str:

@@ -1,22 +1,32 @@
 """In a real window: opens the panel, and writes down what it shows while the test clicks its buttons."""
 
 import json
-import os
 import sys
 from pathlib import Path
 
 import bpy
-from bl_ext.user_default.plenoprop import panels, running
+from bl_ext.user_default.plenoprop import importers, panels, running
+from bpy_extras.view3d_utils import location_3d_to_region_2d
 
 folder = Path(sys.argv[-2])
 fields = json.loads(sys.argv[-1])
 bpy.context.preferences.view.show_splash = False
-bpy.data.batch_remove(bpy.data.objects)
+bpy.data.batch_remove([bpy.data.objects["Camera"], bpy.data.objects["Light"]])
 for name, value in fields.items():
     setattr(bpy.context.scene.plenoprop, name, value)
 bpy.app.timers.register(lambda: bpy.ops.ed.undo_push(message="Start") and None)
 state = {"ticks": 0, "draws": 0}
 panels.MainPanel.append(lambda panel, context: state.update(draws=state["draws"] + 1))
+
+
+def part(role):
+    return importers.with_role(bpy.context.scene.plenoprop.root, role)[0]
+
+
+def pixel_of(point):
+    region = next(region for region in bpy.context.area.regions if region.type == "WINDOW")
+    x, y = location_3d_to_region_2d(region, region.data, point)
+    return bpy.context.window.x + region.x + x, bpy.context.window.y + region.y + y
 
 
 def tick():
@@ -37,7 +47,7 @@ def tick():
         colouring=area.spaces.active.shading.color_type,
         running=bool(job.session),
         ending=job.ending and [type(job.ending).__name__, job.ending.text],
-        objects=sorted(obj.name for obj in bpy.data.objects if obj.type == "MESH"),
+        objects=sorted(obj.name for obj in bpy.data.objects if obj.type == "MESH" and obj.parent),
     )
     (folder / "state.partial").write_text(json.dumps(state))
     (folder / "state.partial").replace(folder / "state.json")
@@ -46,7 +56,7 @@ def tick():
         code = script.read_text()
         script.unlink()
         with bpy.context.temp_override(window=window, area=area):
-            exec(code, {"bpy": bpy, "os": os})
+            exec(code, globals())
     return 0.1
 
 

@@ -149,7 +149,9 @@ def labels_drawn(draw):
 
 
 def scan_labels():
-    return labels_drawn(lambda layout, context: addon.panels.ScanPanel.draw(SimpleNamespace(layout=layout), context))
+    return labels_drawn(
+        lambda layout, context: addon.panels.MessagesPanel.draw(SimpleNamespace(layout=layout), context)
+    )
 
 
 def cautions():

@@ -1,0 +1,35 @@
+"""What the sidebar's panels share."""
+
+from typing import Any, ClassVar
+
+import bpy
+
+from ..running import job
+
+MAIN = "PLENOPROP_PT_main"
+
+
+class Sidebar:
+    bl_space_type = "VIEW_3D"
+    bl_region_type = "UI"
+    bl_category = "Plenoprop"
+
+
+class SubPanel(Sidebar):
+    bl_parent_id = MAIN
+    bl_options: ClassVar[set[str]] = {"DEFAULT_CLOSED"}
+
+
+def controls(layout: bpy.types.UILayout) -> bpy.types.UILayout:
+    """A column that is locked while a job runs."""
+    column = layout.column()
+    column.enabled = job.session is None
+    return column
+
+
+def draw_fields(layout: bpy.types.UILayout, group: Any, *names: str, **placeholders: str) -> None:
+    column = controls(layout)
+    column.use_property_split = True
+    column.use_property_decorate = False
+    for name in (*placeholders, *names):
+        column.prop(group, name, placeholder=placeholders.get(name, ""))
