@@ -70,6 +70,7 @@ def stop_processes() -> None:
         job.session.close()
     installer.stop()
     selector.end_process()
+    job.close_standby()
 
 
 def register() -> None:

@@ -6,7 +6,8 @@ from mathutils import Matrix, Vector
 from .importers import with_role
 from .widgets import first_viewport
 
-PROP_RADII = 3.2  # from the eye to the prop's middle
+RISE = 0.4  # of the view, for each unit along the floor
+PROP_RADII = 2.9  # from the eye to the prop's middle
 ORBIT_RADII = 2.2  # likewise, where there are only cameras
 
 
@@ -14,6 +15,12 @@ def is_startup_cube(obj: bpy.types.Object) -> bool:
     if bpy.data.filepath or obj.name != "Cube" or obj.type != "MESH" or obj.modifiers or obj.matrix_world != Matrix():
         return False
     return len(obj.data.vertices) == 8 and all(abs(axis) == 1 for vertex in obj.data.vertices for axis in vertex.co)
+
+
+def photographed_side(root: bpy.types.Object, middle: Vector) -> Vector:
+    """The direction from which most photos were taken, a little above level."""
+    ways = [(camera.matrix_world.translation - middle).normalized() for camera in with_role(root, "camera")]
+    return sum(ways, Vector((0, -0.01, 0))).xy.normalized().to_3d() + Vector((0, 0, RISE))
 
 
 def frame_scan(root: bpy.types.Object) -> None:
@@ -26,6 +33,7 @@ def frame_scan(root: bpy.types.Object) -> None:
         low, high = (props[0].matrix_world @ Vector(props[0].bound_box[corner]) for corner in (0, 6))
         view.view_location = (low + high) / 2
         view.view_distance = PROP_RADII * (high - low).length / 2
+        view.view_rotation = photographed_side(root, view.view_location).to_track_quat("Z", "Y")
     else:
         origin = root.matrix_world.translation
         radius = max((camera.matrix_world.translation - origin).length for camera in with_role(root, "camera"))

@@ -12,6 +12,7 @@ from plenoprop.jobfolder.storage import read_json
 from plenoprop.protocol.errors import Refusal
 from plenoprop.protocol.notation import format_names, photos_called, read_names
 
+NAME_LENGTH = 13  # characters that a row shows: the last, which tell photos apart
 POSED = "posed"
 THUMBNAIL_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp")  # that Blender reads
 thumbnails: list[Any] = []  # the collection of previews, once there is one
@@ -95,17 +96,26 @@ class PhotoList(bpy.types.UIList):
     bl_idname = "PLENOPROP_UL_photos"
 
     def draw_item(
-        self, context: bpy.types.Context, layout: bpy.types.UILayout, panel: Any, photo: PhotoEntry, icon: int, owner: Any, name: str
+        self,
+        context: bpy.types.Context,
+        layout: bpy.types.UILayout,
+        panel: Any,
+        photo: PhotoEntry,
+        icon: int,
+        owner: Any,
+        name: str,
     ) -> None:
         row = layout.row()
         row.prop(photo, "used", text="")
         row.template_icon(thumbnail_of(panel, photo), scale=2)
         lines = row.column(align=True)
         lines.active = photo.used
-        lines.label(text=Path(photo.name).name, translate=False)
-        lines.label(text=describe(photo), icon="CHECKMARK" if photo.state == POSED else "X")
+        stem = Path(photo.name).stem
+        lines.label(text=stem if len(stem) <= NAME_LENGTH else f"…{stem[-NAME_LENGTH:]}", translate=False)
+        state = lines.row()
+        state.label(text=describe(photo))
         if photo.label:
-            row.operator("plenoprop.look_through", text="", icon="VIEW_CAMERA", emboss=False).photo = photo.label
+            state.operator("plenoprop.look_through", text="", icon="VIEW_CAMERA", emboss=False).photo = photo.label
 
 
 def describe(photo: PhotoEntry) -> str:

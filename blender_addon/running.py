@@ -11,7 +11,7 @@ import bpy.utils.previews
 
 from plenoprop.protocol.errors import Refusal, error_message
 from plenoprop.protocol.events import Caution, Done, Ending, Event, Failed, Listener, Note, Preview, Progress, Refused
-from plenoprop.protocol.session import Session
+from plenoprop.protocol.session import LocalServer, Session
 from plenoprop.protocol.settings import BaseSettings, Settings
 
 from .photo_list import list_refused_photos
@@ -19,6 +19,7 @@ from .preferences import find_backend
 
 PUMP_SECONDS = 0.1
 TRANSFER_PUMP_SECONDS = 0.005  # while files go to or from a server
+STANDBY_SECONDS = 1800
 Callback = Callable[[Done], object]
 
 
@@ -32,13 +33,27 @@ class Job:
         self.previews: Any = None
         self.out: Path | None = None  # the job folder, if it has one
         self.timer: Callable[[], float | None] = self.tick  # Blender knows a timer by this very object
+        self.standby: dict[str, LocalServer] = {}  # by its program
+        self.standby_timer: Callable[[], None] = self.close_standby
+
+    def warm_up(self) -> None:
+        """Start the next job's server now, so that a rebake does not wait for it."""
+        program = find_backend()
+        if isinstance(program, str) and not self.standby:
+            self.standby[program] = LocalServer(program, warm=True)
+            bpy.app.timers.register(self.standby_timer, first_interval=STANDBY_SECONDS, persistent=True)
+
+    def close_standby(self) -> None:
+        while self.standby:
+            self.standby.popitem()[1].close(0)
 
     def start(self, goal: str, source: Path, target: Path, settings: BaseSettings, callback: Callback) -> None:
         """`callback` brings the result into the scene."""
-        self.reset()
         backend = find_backend(isinstance(settings, Settings))
+        standby = self.standby.pop(backend, None) if isinstance(backend, str) else None
+        self.reset()
         self.callback = callback
-        self.session = Session(backend, source, target, settings, goal, previews=not bpy.app.background)
+        self.session = Session(standby or backend, source, target, settings, goal, previews=not bpy.app.background)
         self.out = target if isinstance(settings, Settings) else None
 
     def load_preview(self, preview: Preview, folder: Path) -> None:
@@ -127,8 +142,9 @@ class Job:
         self.remarks = []
         self.ending = None
         self.out = None
-        if bpy.app.timers.is_registered(self.timer):
-            bpy.app.timers.unregister(self.timer)
+        self.close_standby()
+        for timer in filter(bpy.app.timers.is_registered, (self.timer, self.standby_timer)):
+            bpy.app.timers.unregister(timer)
 
 
 job = Job()

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -65,9 +66,12 @@ class Window:
         self.wait_for_redraw()
         return self.state()["value"]
 
-    def finish_job(self):
-        until(lambda: self.state()["running"])
-        until(lambda: not self.state()["running"], 400)
+    @contextmanager
+    def running_a_job(self):
+        self.run_python("running.job.ending = None")
+        self.wait_for_redraw()
+        yield
+        until(lambda: self.state()["ending"], 400)
         self.wait_for_redraw()
         assert self.state()["ending"][0] == "Done", self.state()["ending"]
 

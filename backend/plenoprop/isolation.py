@@ -4,6 +4,7 @@ The pipes carry pickles between a parent and the child that it started, and noth
 """
 
 import contextlib
+import importlib
 import os
 import pickle
 import pkgutil
@@ -13,7 +14,7 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -37,14 +38,18 @@ class ChildDied(JobError):
 
 
 class Child:
-    """Calls `module:function` with the arguments and a listener. It ends when its parent does."""
+    """A process that makes one call. It ends when its parent does."""
 
-    def __init__(self, function: str, *arguments: Any, variables: dict[str, str] | None = None) -> None:
+    def __init__(self, variables: dict[str, str] | None = None, preloads: Iterable[str] = ()) -> None:
+        """It imports the modules `preloads` while it waits for its call."""
         # Whatever the child leaves in its temporary folder goes, even if it is killed.
         self.scratch = tempfile.TemporaryDirectory(prefix="plenoprop-", ignore_cleanup_errors=True)
-        command = [sys.executable, "-P", "-c", f"import {__name__}; {__name__}.main()"]
+        command = [sys.executable, "-P", "-c", f"import {__name__}; {__name__}.main()", *preloads]
         environment = {**os.environ, **(variables or {}), "TMPDIR": self.scratch.name}
         self.process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+
+    def start(self, function: str, *arguments: Any) -> None:
+        """Calls `module:function` with the arguments and a listener."""
         self.tell((function, arguments))
 
     def tell(self, message: Any) -> None:
@@ -79,8 +84,9 @@ class Child:
 
 
 def call(function: str, *arguments: Any, listener: Listener, variables: dict[str, str] | None = None) -> Any:
-    child = Child(function, *arguments, variables=variables)
+    child = Child(variables)
     try:
+        child.start(function, *arguments)
         for message in child.messages():
             if not isinstance(message, Outcome):
                 listener(message)
@@ -121,7 +127,12 @@ def main() -> None:
         os._exit(1)
 
     scratch = os.environ["TMPDIR"]
-    function, arguments = pickle.load(from_parent)
+    for module in sys.argv[1:]:
+        importlib.import_module(module)
+    try:
+        function, arguments = pickle.load(from_parent)
+    except EOFError:
+        watch_parent()
     threading.Thread(target=watch_parent, daemon=True).start()
     try:
         send(Outcome(pkgutil.resolve_name(function)(*arguments, listener=send)))

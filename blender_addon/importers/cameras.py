@@ -50,7 +50,7 @@ def make_camera(frame: dict[str, Any], photo: Path) -> bpy.types.Object:
     camera = bpy.data.objects.new(frame["label"], data)
     camera.matrix_world = Matrix(frame["transform_matrix"])
     distance = camera.location.length
-    data.display_size = 0.025 * distance
+    data.display_size = 0.015 * distance
     data.clip_start = 0.01 * distance
     data.clip_end = 1000 * distance
     camera[LABEL] = frame["label"]

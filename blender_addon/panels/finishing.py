@@ -79,9 +79,10 @@ class RepairPanel(SubPanel, bpy.types.Panel):
         layout = controls(self.layout)
         panel = context.scene.plenoprop
         root = current_scan(context)
-        if root and not job.session and not panel.edited:
-            with suppress(Refusal, OSError):
-                selector.start(root)  # the model takes seconds to load, and a click should not wait for it
+        if root and not job.session:
+            with suppress(Refusal, OSError):  # each takes seconds to start, which a click should not wait for
+                job.warm_up()
+                selector.start(root)
         scanning = layout.column()
         scanning.enabled = not panel.edited
         draw_clicks(scanning, panel)

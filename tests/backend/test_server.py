@@ -192,9 +192,9 @@ def test_a_silent_server_is_noticed(server, tiny_set, tmp_path):
 def test_a_sessions_backend_ends_with_it(photos, tmp_path, how):
     session = Session(PLENOPROP, photos.folder, tmp_path, Settings())
     events_until(session, Progress)
-    processes = psutil.Process(session.server.pid).children(recursive=True)
+    processes = psutil.Process(session.server.process.pid).children(recursive=True)
     if how == "killed":
-        session.server.kill()
+        session.server.process.kill()
         assert "The backend stopped" in events_until(session)[-1].text
     session.close()
     assert processes

@@ -9,8 +9,8 @@ from programs import EXAMPLE, gone, until
 from window import Window
 
 pytestmark = pytest.mark.slow
-RECONSTRUCT_BUTTON = 102  # pixels below the top of the sidebar
-JOB_CONTROLS = 158  # likewise: Cancel, and Good Enough
+RECONSTRUCT_BUTTON = 122  # pixels below the top of the sidebar
+JOB_CONTROLS = 178  # likewise: Cancel, and Good Enough
 
 
 def test_the_headless_command_on_the_example(blender, tmp_path):

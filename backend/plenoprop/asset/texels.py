@@ -50,14 +50,16 @@ class FullSurface:
     def ambient_occlusion(self, total_rays: int = OCCLUSION_RAYS) -> Array:
         """At each vertex, with 1 for open sky: a few rays from each, pooled over its neighbours, so free of seams."""
         count = len(self.vertices)
-        random = np.random.default_rng(0)
         rays = int(np.clip(total_rays // count, MIN_RAYS_PER_VERTEX, OCCLUSION_SAMPLES))
         origins = self.vertices + self.normals * np.float32(mean_spacing(self.vertices, self.faces) / 2)
-        blocked = np.zeros(count, np.float32)
-        for _ in range(rays):
-            directions = unit(self.normals + unit(random.standard_normal((count, 3), np.float32)))  # cosine-weighted
-            blocked += (2 - 2 * self.caster.hit_distances(origins, directions) / OCCLUSION_DISTANCE).clip(0, 1) / rays
 
+        def blocking(seed: int) -> Array:
+            scatter = unit(np.random.default_rng(seed).standard_normal((count, 3), np.float32))
+            distances = self.caster.hit_distances(origins, unit(self.normals + scatter))  # cosine-weighted
+            return (2 - 2 * distances / OCCLUSION_DISTANCE).clip(0, 1)
+
+        blocked = blocking(0)  # alone, since the first cast builds the caster's tree
+        blocked = sum(in_threads(blocking, range(1, rays)), blocked) / rays
         rounds = round(OCCLUSION_SAMPLES / rays / 5) + 1  # each widens the pool by about five vertices
         return 1 - diffused(adjacency(self.faces, count), blocked, rounds)
 

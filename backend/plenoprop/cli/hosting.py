@@ -41,6 +41,7 @@ def add_commands(commands: Any) -> None:
     command.add_argument(
         "--ticket", type=typed_path, help="where to write the address and keys for clients on this machine"
     )
+    command.add_argument("--warm", action="store_true", help="load the libraries for the first job before it comes")
     command.add_argument("--attached", action="store_true", help="end when standard input closes")
     command.add_argument("--state", **state_option)
     command.set_defaults(handler=serve)
@@ -91,6 +92,8 @@ def serve(arguments: argparse.Namespace) -> None:
     stop = threading.Event()
     ticket = arguments.ticket or arguments.state / "ticket.json"
     jobs = JobQueue(devices_named(arguments.devices))
+    if arguments.warm:
+        jobs.warm_up()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *details: stop.set())
     if arguments.attached:

@@ -6,6 +6,7 @@ It reads the public files alone, and keeps the model loaded between clicks. docs
 import base64
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -43,7 +44,9 @@ class Selector:
             vertices = transform(GLTF_FROM_WORLD.T, prop.vertices)
             self.caster = RayCaster(vertices, prop.faces)
             self.samples = transform(GLTF_FROM_WORLD.T, trimesh.sample.sample_surface(prop, SAMPLES, seed=0)[0])
-        self.segmenter.embed(np.zeros((2, 2, 3), np.uint8))  # the first pass is the slowest
+        name, camera = next(iter(self.cameras.items()))
+        with suppress(Refusal):  # the first answer is the slowest
+            self.answer(camera.position, camera.pose[:3, 2], self.published.labels[name])
 
     def distances(self, origins: Array, directions: Array) -> Array:
         """To the prop, along each ray."""

@@ -11,7 +11,7 @@ from .polygons import edge_keys
 
 LONGEST_LOOP = 400  # edges: the time grows with its cube, so a longer one is first parted
 CHORD_WEIGHT = 0.02  # of a new edge's squared length, which keeps slivers out of a flat hole
-TAKEN = 1e12  # the cost of an edge that the mesh has already
+TAKEN = 1e9  # times the cost, for an edge that the mesh has already
 
 
 def hole_loops(faces: Array) -> Iterator[list[int]]:
@@ -33,9 +33,13 @@ def hole_loops(faces: Array) -> Iterator[list[int]]:
 
 
 @numba.njit(cache=True, nogil=True)
-def best_apexes(points: Array, chord_costs: Array) -> Array:
-    """For each chord of a loop, the third corner of its triangle in the cheapest filling of what it spans."""
+def best_apexes(points: Array, normal: Array, chord_costs: Array) -> Array:
+    """For each chord of a loop, the third corner of its triangle in the cheapest filling of what it spans.
+
+    `normal` is the loop's vector area. A triangle that faces against it is a fold, and costs as much as all that area.
+    """
     count = len(points)
+    fold_cost = np.sqrt((normal**2).sum())
     costs = np.zeros((count, count))
     apexes = np.zeros((count, count), np.int32)
     for span in range(2, count):
@@ -47,8 +51,9 @@ def best_apexes(points: Array, chord_costs: Array) -> Array:
                 u = points[apex, 0] - points[first, 0]
                 v = points[apex, 1] - points[first, 1]
                 w = points[apex, 2] - points[first, 2]
-                area = np.sqrt((y * w - z * v) ** 2 + (z * u - x * w) ** 2 + (x * v - y * u) ** 2) / 2
-                cost = costs[first, apex] + costs[apex, last] + area
+                a, b, c = v * z - w * y, w * x - u * z, u * y - v * x
+                is_fold = a * normal[0] + b * normal[1] + c * normal[2] <= 0
+                cost = costs[first, apex] + costs[apex, last] + np.sqrt(a * a + b * b + c * c) / 2 + is_fold * fold_cost
                 if cost < least:
                     least = cost
                     apexes[first, last] = apex
@@ -72,7 +77,7 @@ def fill_loop(vertices: Array, loop: Array, taken: set[int]) -> list[Array]:
     chord_costs = CHORD_WEIGHT * ((points[:, None] - points) ** 2).sum(2)
     chord_costs[is_taken] *= TAKEN
     chord_costs[0, -1] = 0  # it is the loop's own edge
-    apexes = best_apexes(points, chord_costs)
+    apexes = best_apexes(points, np.cross(points, np.roll(points, -1, 0)).sum(0) / 2, chord_costs)
     faces = []
     pending = [(0, count - 1)]
     while pending:

@@ -1,6 +1,6 @@
 """How close renderings are to photos: PSNR, and SSIM (Wang et al., 2004)."""
 
-from skimage.metrics import mean_squared_error, structural_similarity
+import skimage  # it loads its parts when they are used
 
 from ..capture.photos import Photo, decode
 from ..field.model import Field
@@ -16,7 +16,11 @@ def field_psnr(field: Field, photo: Photo, camera: Camera, longest_side: int) ->
 
 def score_view(rendered: Array, target: Array) -> dict[str, float]:
     """SSIM has the paper's Gaussian window."""
-    ssim = structural_similarity(
+    ssim = skimage.metrics.structural_similarity(
         rendered, target, data_range=1, channel_axis=2, gaussian_weights=True, use_sample_covariance=False
     )
-    return {"psnr": psnr(rendered, target), "mse": float(mean_squared_error(rendered, target)), "ssim": float(ssim)}
+    return {
+        "psnr": psnr(rendered, target),
+        "mse": float(skimage.metrics.mean_squared_error(rendered, target)),
+        "ssim": float(ssim),
+    }

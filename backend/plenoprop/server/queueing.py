@@ -16,6 +16,7 @@ MAX_ACTIVE_JOBS = 100  # that wait or run
 MAX_ENDED_JOBS = 500  # that are remembered
 MAX_LOGGED_EVENTS = 300  # for each job, besides its ending
 EVENTS_PER_REPLY = 50
+STAGE_MODULES = ("plenoprop.pipeline.running", "plenoprop.pipeline.prop_stages", "plenoprop.export.prop")
 
 
 @dataclass
@@ -49,10 +50,11 @@ class Job:
 class Worker:
     """A job's process, and the thread that reads it. ZeroMQ cannot poll a pipe on Windows."""
 
-    def __init__(self, job: Job, device: str) -> None:
+    def __init__(self, job: Job, child: Child) -> None:
         self.job = job
         self.sent_flags: set[str] = set()
-        self.child = Child("plenoprop.server.worker:run", job.request, variables=variables_for(device))
+        self.child = child
+        child.start("plenoprop.server.worker:run", job.request)
         self.inbox: queue.SimpleQueue[Event] = queue.SimpleQueue()
         threading.Thread(target=self.read, daemon=True).start()
 
@@ -77,8 +79,13 @@ class JobQueue:
     def __init__(self, devices: list[str]) -> None:
         self.devices = devices
         self.workers: dict[int, Worker] = {}  # by slot, which is an index into `devices`
+        self.spares: dict[int, Child] = {}  # likewise
         self.active: dict[tuple[str, str], Job] = {}  # by user and name, in the order in which they came
         self.ended: OrderedDict[tuple[str, str], Job] = OrderedDict()
+
+    def warm_up(self) -> None:
+        """Start the first device's next process now, so that its job does not wait for the imports."""
+        self.spares[0] = Child(variables_for(self.devices[0]), STAGE_MODULES)
 
     def find(self, user: str, name: str) -> Job | None:
         return self.active.get((user, name)) or self.ended.get((user, name))
@@ -118,7 +125,7 @@ class JobQueue:
         """A free device of the kind that it asks for, if the server has that kind; and nobody else in its folder."""
         if any(worker.job.request["target"] == job.request["target"] for worker in self.workers.values()):
             return None
-        wants_cpu = job.request["settings"]["device"] == "cpu"
+        wants_cpu = job.request["settings"].get("device") == "cpu"
         matching = [slot for slot, device in enumerate(self.devices) if (device == CPU) == wants_cpu]
         candidates = matching or range(len(self.devices))
         return next((slot for slot in candidates if slot not in self.workers), None)
@@ -143,12 +150,13 @@ class JobQueue:
         if slot is None:
             return
         try:
-            self.workers[slot] = Worker(job, self.devices[slot])
+            child = self.spares.pop(slot) if slot in self.spares else Child(variables_for(self.devices[slot]))
+            self.workers[slot] = Worker(job, child)
         except OSError as error:
             self.end(job, Failed(f"The server could not start the job ({error.strerror})."))
         else:
             job.state = "running"
 
     def stop(self) -> None:
-        for worker in self.workers.values():
-            worker.child.stop()
+        for child in [*self.spares.values(), *(worker.child for worker in self.workers.values())]:
+            child.stop()

@@ -2,10 +2,11 @@
 
 import json
 import sys
+import traceback
 from pathlib import Path
 
 import bpy
-from bl_ext.user_default.plenoprop import importers, panels, running
+from bl_ext.user_default.plenoprop import importers, overlay, panels, running
 from bpy_extras.view3d_utils import location_3d_to_region_2d
 
 folder = Path(sys.argv[-2])
@@ -29,9 +30,18 @@ def pixel_of(point):
     return bpy.context.window.x + region.x + x, bpy.context.window.y + region.y + y
 
 
+def write_state():
+    (folder / "state.partial").write_text(json.dumps(state))
+    (folder / "state.partial").replace(folder / "state.json")
+    return 0.1
+
+
 def tick():
     window = bpy.context.window_manager.windows[0]
-    area = next(area for area in window.screen.areas if area.type == "VIEW_3D")
+    area = next((area for area in window.screen.areas if area.type == "VIEW_3D"), None)
+    if not area:
+        state["ticks"] += 1
+        return write_state()
     area.spaces.active.show_region_ui = True
     sidebar = next(region for region in area.regions if region.type == "UI")
     job = running.job
@@ -45,19 +55,21 @@ def tick():
         previewing=bool(job.previews),
         camera=area.spaces.active.camera and area.spaces.active.camera.name,
         colouring=area.spaces.active.shading.color_type,
+        marks=[[*mark] for mark in overlay.marks],
         running=bool(job.session),
         ending=job.ending and [type(job.ending).__name__, job.ending.text],
         objects=sorted(obj.name for obj in bpy.data.objects if obj.type == "MESH" and obj.parent),
     )
-    (folder / "state.partial").write_text(json.dumps(state))
-    (folder / "state.partial").replace(folder / "state.json")
     script = folder / "order.py"
     if script.exists():
         code = script.read_text()
         script.unlink()
         with bpy.context.temp_override(window=window, area=area):
-            exec(code, globals())
-    return 0.1
+            try:
+                exec(code, globals())
+            except Exception:  # the timer must live on; the test finds this in the log
+                traceback.print_exc()
+    return write_state()
 
 
 bpy.app.timers.register(tick)
