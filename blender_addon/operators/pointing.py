@@ -8,7 +8,7 @@ from mathutils import Vector
 
 from plenoprop.protocol.errors import Refusal
 
-from .base import Action, show_refusal
+from .base import Action, require_idle, show_refusal
 
 ENDING_EVENTS = ("RIGHTMOUSE", "ESC", "RET")
 
@@ -47,6 +47,7 @@ class PointingAction(Action):
 
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
         try:
+            require_idle()
             prompt = self.begin(context)
         except (Refusal, OSError) as error:
             return show_refusal(self, error)

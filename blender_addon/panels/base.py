@@ -21,14 +21,15 @@ class SubPanel(Sidebar):
 
 
 def controls(layout: bpy.types.UILayout) -> bpy.types.UILayout:
-    """A column that is locked while a job runs."""
+    """A column that is dimmed while a job runs. A button that was disabled under the pointer would stay so."""
     column = layout.column()
-    column.enabled = job.session is None
+    column.active = job.session is None
     return column
 
 
 def draw_fields(layout: bpy.types.UILayout, group: Any, *names: str, **placeholders: str) -> None:
     column = controls(layout)
+    column.enabled = job.session is None
     column.use_property_split = True
     column.use_property_decorate = False
     for name in (*placeholders, *names):

@@ -84,7 +84,7 @@ class RepairPanel(SubPanel, bpy.types.Panel):
                 job.warm_up()
                 selector.start(root)
         scanning = layout.column()
-        scanning.enabled = not panel.edited
+        scanning.active = not panel.edited
         draw_clicks(scanning, panel)
         if panel.region_box:
             scanning.prop(panel, "region_box", text="")

@@ -10,7 +10,7 @@ from ..pace import NOMINAL_SECONDS, expected_time
 from ..preferences import addon_preferences, draw_setup, local_backend
 from ..running import job
 from ..widgets import paragraph
-from .base import MAIN, Sidebar, controls
+from .base import MAIN, Sidebar
 from .messages import ending_icon
 
 ENDING_LINES = 2  # the rest is under Messages
@@ -51,7 +51,8 @@ class MainPanel(Sidebar, bpy.types.Panel):
         settings = context.scene.plenoprop
         if installer.steps or not (addon_preferences().server or local_backend()):
             draw_setup(layout.box(), context, offer=True)
-        form = controls(layout)
+        form = layout.column()
+        form.enabled = job.session is None
         form.prop(settings, "capture", text="", placeholder="Photos or a video: choose, or drop here")
         qualities = form.column(align=True)
         qualities.row(align=True).prop(settings, "quality", expand=True)

@@ -110,13 +110,15 @@ def test_editing_measuring_and_delivering(window, tiny_copy, tmp_path):
     assert dimensions(window)[2] == pytest.approx(0.6 * scale, rel=0.15)  # it lies on the block's side
     window.click(SIZE)
 
-    window.run_python(f"bpy.context.preferences.filepaths.asset_libraries[0].path = {str(tmp_path / 'assets')!r}")
+    window.run_python(f"bpy.ops.preferences.asset_library_add(directory={str(tmp_path / 'assets')!r})")
+    window.run_python("libraries = bpy.context.preferences.filepaths.asset_libraries")
+    window.run_python("for library in libraries[:-1]: libraries.remove(library)")
     window.click(DELIVER)
     window.click(USDZ, 8)
     window.click(TOPOLOGY, RIGHT)
     window.xdotool(["key", "q"])
     window.click(LIBRARY)
-    until((tmp_path / "assets" / "tiny.blend").exists, 400)
+    until((tmp_path / "assets" / "tiny.blend").exists)
     settings = json.loads((tiny_copy / "report.json").read_text())["settings"]
     assert settings["topology"] == "quads"
     assert "usdz" in window.evaluate(f"{PANEL}.formats")
