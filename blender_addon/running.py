@@ -3,11 +3,13 @@
 import base64
 import time
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import bpy
 import bpy.utils.previews
+import imbuf
 
 from plenoprop.protocol.errors import Refusal, error_message
 from plenoprop.protocol.events import Caution, Done, Ending, Event, Failed, Listener, Note, Preview, Progress, Refused
@@ -21,6 +23,16 @@ PUMP_SECONDS = 0.1
 TRANSFER_PUMP_SECONDS = 0.005  # while files go to or from a server
 STANDBY_SECONDS = 1800
 Callback = Callable[[Done], object]
+
+
+@cache
+def load_first_picture() -> None:
+    """Blender takes as long over its first preview as a pump may last."""
+    file = str(Path(bpy.app.tempdir, "blank.png"))
+    imbuf.write(imbuf.new((8, 8)), filepath=file)
+    previews = bpy.utils.previews.new()
+    previews.load("blank", file, "IMAGE", True).image_size[:]
+    bpy.utils.previews.remove(previews)
 
 
 class Job:
@@ -53,12 +65,11 @@ class Job:
         standby = self.standby.pop(backend, None) if isinstance(backend, str) else None
         self.reset()
         self.callback = callback
+        load_first_picture()
         self.session = Session(standby or backend, source, target, settings, goal, previews=not bpy.app.background)
         self.out = target if isinstance(settings, Settings) else None
 
-    def load_preview(self, preview: Preview, folder: Path) -> None:
-        file = folder / "preview.jpg"
-        file.write_bytes(base64.b64decode(preview.jpeg))
+    def load_preview(self, file: Path) -> None:
         if self.previews is None:
             self.previews = bpy.utils.previews.new()
         self.previews.clear()
@@ -77,7 +88,9 @@ class Job:
             elif isinstance(event, Progress):
                 self.progress = event
             elif isinstance(event, Preview):
-                self.load_preview(event, Path(bpy.app.tempdir))
+                file = Path(bpy.app.tempdir, "preview.jpg")
+                file.write_bytes(base64.b64decode(event.jpeg))
+                self.load_preview(file)
             else:
                 self.remarks.append(event)
 

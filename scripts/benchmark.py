@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import doors, growth, materials, meshes, posing, props, relief, studio, tools
+from benchmarks import doors, finishing, growth, materials, meshes, posing, props, relief, studio, tools
 from benchmarks.bench import Bench, Figures
 from benchmarks.tables import plot, tables
 from plenoprop_kernels.backends.choosing import open_device
@@ -59,6 +59,9 @@ def list_runs(bench: Bench) -> dict[str, Callable[[str], Figures]]:
         **dict.fromkeys(posing.HARD_CAPTURES, partial(posing.real, bench)),
         **dict.fromkeys(posing.AWKWARD_LENSES, partial(posing.awkward, bench)),
         **dict.fromkeys(studio.SCENES, partial(growth.rendered, bench)),
+        "sheet-size": partial(finishing.sheet, bench),
+        "urn-quads": partial(finishing.quads, bench),
+        "finishing": partial(finishing.in_addon, bench),
         "triangles": partial(growth.triangles, bench),
         "many-large": partial(posing.many_large_photos, bench),
         "doors-cold": partial(doors.commands, bench, "few", True),

@@ -41,6 +41,7 @@ RENDERED = {
     "few": "The lantern in shade, 30 photos",
     "many": "The same, 300 photos",
     "large": "The same, 30 photos of 12 MP",
+    "sheet": "The same, 45 photos, on a marker sheet",
     "flipped": "The mortar, turned over after 36 of 72 photos",
 }
 DOORS = {"doors-cold": "1 MP, cold", "doors-warm": "1 MP, warm", "doors-large": "12 MP, warm"}

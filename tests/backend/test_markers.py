@@ -89,7 +89,7 @@ def test_a_job_takes_its_size_and_floor_from_the_sheet(tmp_path):
     ]
     (tmp_path / "set" / "transforms.json").write_text(json.dumps({"fl_x": LENS.fx, "frames": frames}))
     report = plenoprop.solve_poses(tmp_path / "set", tmp_path / "out")
-    assert re.search(r"gives the size, to within 0\.[0-2]\d%.* the floor", report["summary"])
+    assert re.search(r"gives the size, to within 0\.[1-3]%.* the floor", report["summary"])
     world_from_truth = report["world_from_solve"] @ SOLVE_FROM_TRUTH
     assert scale_of(world_from_truth) == pytest.approx(METRES["a4"], rel=0.003)
     np.testing.assert_allclose(world_from_truth[2] / METRES["a4"], [0, 0, 1, 0], atol=np.radians(0.2))

@@ -1,6 +1,7 @@
 """The asset stage: decimate, unwrap, bake, and check the result against the photos."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +22,7 @@ from .baking import bake, prepare_views
 from .edits import EditedSurface
 from .low_poly import AssetOptions, make_low_poly
 from .repainting import PLAIN_FINISH, repaint
-from .texels import FullSurface, rasterise_atlas
+from .texels import FullSurface, ScanSampler, rasterise_atlas
 from .viewing import check_against_photos
 
 CHECKED_SHOTS = 8
@@ -78,15 +79,20 @@ def build_asset(
     local_from_solve = scan.local_from_solve
     shots = [shot.moved(local_from_solve) for shot in shots]
     vertices = transform(local_from_solve, scan.vertices)
-    low_poly = make_low_poly(vertices, scan.faces, local_from_solve, order, meter.part(0, 0.3, ""))
-    mesh = low_poly.mesh
 
-    meter.part(0.3, 0.6, "baking normals and occlusion")
-    full = FullSurface(vertices, scan.faces, scan.cell * scale_of(local_from_solve))
-    sampler = full.sampler()
+    def prepare_scan(vertices: Array) -> ScanSampler:
+        return FullSurface(vertices, scan.faces, scan.cell * scale_of(local_from_solve)).sampler()
+
+    with ThreadPoolExecutor(1) as pool:
+        early = order.supplied and pool.submit(prepare_scan, vertices)  # beside decimating, it would add to the peak
+        low_poly = make_low_poly(vertices, scan.faces, local_from_solve, order, meter.part(0, 0.3, ""))
+        meter.part(0.3, 0.6, "baking normals and occlusion")
+        sampler = early.result() if early else prepare_scan(vertices)
+    mesh = low_poly.mesh
+    full = sampler.surface
     source = EditedSurface(sampler, low_poly.edit, low_poly.patches) if low_poly.edit else sampler
     atlas = rasterise_atlas(mesh, source, order.size)
-    del source, sampler
+    del source, sampler, early
     views = prepare_views(device, full, shots, meter.part(0.6, 0.7, "baking colour"))
     del full, vertices  # they take about as much memory as baking does
     texel_size = math.sqrt(surface_area(mesh.vertices, mesh.faces) / len(atlas.points))

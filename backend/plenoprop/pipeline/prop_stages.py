@@ -33,6 +33,7 @@ from .sparse_stages import Posed
 from .user_frame import UserFrames
 
 LARGEST_TEXTURES = {"draft": "2k", "standard": "4k", "high": "8k"}  # that `auto` chooses
+QUICK_SHOTS = 36  # that a draft's edit is baked from, since the artist waits for it
 TEXEL_BYTES = 70  # at the peak of baking
 
 
@@ -127,7 +128,9 @@ def make_asset(
         order = AssetOptions(settings.triangles, size, placed, quads=settings.topology == "quads")
         scan = Scan(detail.vertices, detail.faces, surface.cell, surface.local_from_solve)
         shots = detail.aligned(shots_of(posed, field))
-        asset, facts = build_asset(field.device, scan, material, shots, order, meter)
+        is_quick = settings.edited and settings.quality == "draft"
+        baked_from = spread_shots(shots, QUICK_SHOTS) if is_quick else shots
+        asset, facts = build_asset(field.device, scan, material, baked_from, order, meter)
         judges = spread_shots(shots_of(posed, field, held_out=True) or shots, SCORED_VIEWS)
         facts["pattern_match"] = pattern_match(Viewer(asset, asset.base_colour), judges)
         return pack_dataclass(asset), {"triangles": len(asset.faces), "texture_size": size, **facts, **limit}

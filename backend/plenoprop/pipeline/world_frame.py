@@ -20,6 +20,8 @@ from .user_frame import UserFrames
 if TYPE_CHECKING:
     from ..field.model import Field
 
+LEAST_SHEET_ERROR = 0.001  # a lens that is a little out can stretch the solve so far, with the sheet still fitting
+
 
 def sparse_bounds(points: Array, layout: SceneLayout) -> Array:
     """Two corners of the prop's box, as the sparse points tell it before there is a surface."""
@@ -40,11 +42,12 @@ def stand_on(floor: list[float], solve_from_user: Array, object_from_solve: Arra
 
 
 def describe_sheet(sheet: Sheet, settings: Settings, is_level: bool) -> str:
+    error = max(sheet.error, LEAST_SHEET_ERROR)
     gives = []
     if not settings.size:
-        gives.append(f"the size, to within {max(100 * sheet.error, 0.01):.2f}% if it was printed true")
+        gives.append(f"the size, to within {error:.1%} if it was printed true")
     if is_level and not settings.floor.strip():
-        gives.append(f"the floor, to within {max(math.degrees(sheet.error), 0.01):.2f}°")
+        gives.append(f"the floor, to within {math.degrees(error):.2f}°")
     use = f"It gives {', and '.join(gives)}." if gives else "The settings overrule it."
     return f"The marker sheet was found, by {sheet.markers} markers in {sheet.photos} photos. {use}"
 
