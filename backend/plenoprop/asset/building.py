@@ -18,7 +18,7 @@ from ..mesh.uv_mesh import UvMesh, uv_areas
 from ..pictures import as_bytes
 from ..progress import Meter
 from ..protocol.settings import TEXTURES
-from .baking import bake, prepare_views
+from .baking import bake, fill_unseen, prepare_views
 from .edits import EditedSurface
 from .low_poly import AssetOptions, make_low_poly
 from .repainting import PLAIN_FINISH, repaint
@@ -102,6 +102,9 @@ def build_asset(
     if material.is_solved:
         meter.part(0.9, 1, "taking the light out")
         paint, finish = repaint(device, atlas, colours, material)
+        if low_poly.edit:  # the material's samples say nothing of a patch
+            for values in (paint, finish):
+                fill_unseen(values, atlas.points, atlas.on_scan)
         base_colour = atlas.to_map(paint)
     else:
         finish = np.broadcast_to(PLAIN_FINISH, (len(colours), 2))

@@ -39,15 +39,16 @@ class EditedSurface:
         occlusion, gain, is_patch = values[:, 6:].T
         heights = np.einsum("nd,nd->n", own_points - points, normals)
         apart = (np.abs(scanned.heights - heights) / self.tolerance - 1).clip(0, 1)
-        novelty = found * np.where(scanned.found, apart, 1)
+        novelty = found * np.where(scanned.on_scan, apart, 1)
+        on_scan = scanned.on_scan & (novelty * is_patch < 0.5)
 
         def blended(old: Array, new: Array) -> Array:
             return (old.T + novelty * (new - old).T).T
 
         return SurfaceSamples(
-            points=np.where((novelty * is_patch > 0.5)[:, None], own_points, scanned.points),
+            points=np.where(on_scan[:, None], scanned.points, points),
             normals=blended(scanned.normals, own_normals),
             occlusion=blended(scanned.occlusion + gain, occlusion).clip(0, 1),
             heights=blended(scanned.heights, heights),
-            found=scanned.found | found,
+            on_scan=on_scan,
         )

@@ -30,7 +30,7 @@ class SurfaceSamples(NamedTuple):
     normals: Array
     occlusion: Array
     heights: Array
-    found: Array  # where it is not, the low-poly mesh stands for it
+    on_scan: Array  # elsewhere a mesh that stands for the scan has no colour of its own
 
 
 class BakeSource(Protocol):
@@ -107,6 +107,7 @@ class Atlas:
     tangent_normals: Array  # the full surface's normals in tangent space, as bytes
     ambient_occlusion: Array  # as bytes
     heights: Array  # of the full surface, along the low-poly mesh's normals
+    on_scan: Array  # whether its point is
 
     def to_map(self, values: Array) -> Array:
         """Texels between the charts repeat the nearest in one, so that filtering and mipmaps find no holes."""
@@ -131,7 +132,7 @@ def rasterise_atlas(mesh: UvMesh, source: BakeSource, size: int) -> Atlas:
         hits = uv_caster.cast(np.stack([u.ravel(), v.ravel(), np.ones_like(u.ravel())], 1), np.array([0, 0, -1]))
         points, interpolated_normals, tangents = np.split(hits.interpolate(mesh_attributes), [3, 6], 1)
         normals = unit(interpolated_normals)
-        surface_points, surface_normals, ambient_occlusion, heights, _ = source.sample(points, normals)
+        surface_points, surface_normals, ambient_occlusion, heights, on_scan = source.sample(points, normals)
         tangent_normals = into_tangent_space(surface_normals, interpolated_normals, tangents)
         tangent_normals[:, 2] = tangent_normals[:, 2].clip(0.05)  # engines rebuild it from the other two
         return (
@@ -142,10 +143,11 @@ def rasterise_atlas(mesh: UvMesh, source: BakeSource, size: int) -> Atlas:
             as_bytes(unit(tangent_normals) / 2 + 0.5),
             as_bytes(ambient_occlusion),
             heights,
+            on_scan,
         )
 
     # Room for every texel: the part that is never written takes no memory, whereas joining batches would double it.
-    shapes = [*[((3,), np.float32)] * 2, *[((3,), np.uint8)] * 2, ((), np.uint8), ((), np.float32)]
+    shapes = [*[((3,), np.float32)] * 2, *[((3,), np.uint8)] * 2, ((), np.uint8), ((), np.float32), ((), bool)]
     columns = [np.empty((size * size, *shape), dtype) for shape, dtype in shapes]
     covered = []
     count = 0
