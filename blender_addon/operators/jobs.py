@@ -130,7 +130,7 @@ class ImportJob(FileAction):
 class ClearSetting(Action):
     bl_idname = "plenoprop.clear_setting"
     bl_label = "Clear"
-    bl_description = "Leave this out of the next job"
+    bl_description = "Take this back, for the next job"
     bl_options: ClassVar = {"UNDO", "INTERNAL"}
 
     setting: bpy.props.StringProperty(name="Setting", description="Its name; a cut-out's starts with cutout_")

@@ -6,7 +6,7 @@ from typing import Any
 import bpy
 
 from plenoprop.protocol.errors import Refusal
-from plenoprop.protocol.notation import split_clicks
+from plenoprop.protocol.notation import read_names, split_clicks
 from plenoprop.protocol.settings import FORMATS
 
 from ..importers import with_role
@@ -50,6 +50,8 @@ class PhotosPanel(SubPanel, bpy.types.Panel):
             layout.template_list(PhotoList.bl_idname, "", panel, "photos", panel, "photo_index", rows=4, maxrows=4)
         else:
             paragraph(layout, context, "Check Photos lists them here.", "INFO")
+        if count := len(read_names(panel.skip)):
+            draw_clear(layout, "skip", f"Switched off: {count}", "X")
         layout.prop(panel, "largest_group", text="Go On with the Largest Group")
         for photo in panel.photos[panel.photo_index : panel.photo_index + 1]:
             if photo.state != POSED:

@@ -140,6 +140,17 @@ def test_quads_reach_obj_and_usdz_which_passes_usds_checks(tiny_set, tiny_copy):
     np.testing.assert_allclose(np.array(mesh.GetExtentAttr().Get()), glb.bounds, atol=1e-6)
 
 
+def test_an_edit_has_the_size_that_is_asked_for(tiny_set, tiny_copy, tmp_path):
+    prop = trimesh.load_mesh(tiny_copy / "prop.glb")
+    prop.update_faces(prop.triangles_center[:, 1] < 0.6)
+    prop.export(tmp_path / "edit.glb")
+    settings = Settings(**TINY, edited=str(tmp_path / "edit.glb"), size=0.3, size_of="height")
+    report = plenoprop.reconstruct(tiny_set, tiny_copy, settings)
+    baked = trimesh.load_mesh(tiny_copy / "prop.glb")
+    assert [*baked.bounds[:, 1], report["size"][2]] == pytest.approx([0, 0.3, 0.3], abs=1e-5)
+    assert trimesh.Trimesh(baked.vertices, baked.faces).is_watertight
+
+
 def test_an_edit_and_a_retopology_cannot_both_be_the_prop():
     with pytest.raises(Refusal, match="Give one of them"):
         Settings(edited="a.obj", retopology="b.obj")

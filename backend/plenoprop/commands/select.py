@@ -23,17 +23,20 @@ from ..protocol.errors import Refusal
 from ..segment.clicks import Click, clicked_thing
 from ..segment.model import Segmenter
 from ..segment.voting import KEY_VIEW_SIDE
-from ..segment.weights import find_weights
+from ..segment.weights import find_weights, weights_path
 from .published import PublishedPhotos
 
 SAMPLES = 60_000  # on the prop
 AIM = 0.012  # radians: how near a ray must pass to a sparse point, where it misses the prop
 OCCLUSION_MARGIN = 0.01  # of the distance to a camera
+NO_WEIGHTS = "The segmentation model is missing. Press Set Up Backend, or run `plenoprop doctor --download`."
 NOTHING_THERE = "There is nothing under the pointer. Click the prop or a point, or look through a photo and click that."
 
 
 class Selector:
     def __init__(self, job: Path) -> None:
+        if not weights_path().is_file():  # the add-on starts this unasked, so it downloads nothing
+            raise Refusal(NO_WEIGHTS)
         self.published = PublishedPhotos.read(job)
         self.cameras = self.published.solve.cameras
         self.segmenter = Segmenter(find_weights(Meter()), "cpu", KEY_VIEW_SIDE)

@@ -83,6 +83,6 @@ def write_prop(
     if len(triangle_counts) <= settings.lods:
         text = f"The UV seams allow no level of detail under {triangle_counts[-1]:,} triangles."
         meter.caution(Topic.TRIANGLE_BUDGET, text)
-    size = np.ptp(transform(world_from_solve, detail.vertices), axis=0)
+    size = np.ptp(transform(world_from_solve, asset.vertices if settings.edited else detail.vertices), axis=0)
     height_range = float(asset.height_range) * scale_of(world_from_solve)
     return {"levels_of_detail": triangle_counts, "size": size.tolist(), "height_range": height_range}

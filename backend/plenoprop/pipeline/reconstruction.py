@@ -37,7 +37,8 @@ def run_stages(job: Job) -> Report:
     detail = make_detail(job, posed, field, surface)
     material, detail = make_material(job, posed, field, surface, detail)
     asset = make_asset(job, posed, field, surface, detail, material, supplied, frames.user_frames)
-    world_from_solve = frames.round_points(detail.vertices, surface.object_from_solve, field)
+    bounding = asset.vertices if job.settings.edited and frames.is_sized_by_side else detail.vertices
+    world_from_solve = frames.round_points(bounding, surface.object_from_solve, field)
     illustrate = partial(illustrate_job, posed, field, (asset, surface.object_from_solve), detail)
     write = partial(write_prop, surface, detail, material, asset, job.settings, world_from_solve, job.meter)
     return publish(job, posed.with_cameras(detail.cameras), world_from_solve, illustrate, write)

@@ -69,6 +69,10 @@ class WorldFrames:
         if posed.sheet:
             job.tell_of_sheet(describe_sheet(posed.sheet, job.settings, bool(posed.floor_sheet)))
 
+    @property
+    def is_sized_by_side(self) -> bool:
+        return bool(self.settings.size and self.measure.side)
+
     def region(self) -> Array | None:
         if numbers := read_region(self.settings.region):
             return self.user_frames.solve_from(f"region {numbers}") @ box_frame(numbers)
@@ -90,7 +94,7 @@ class WorldFrames:
         sides = high - low
         if length:
             scale = self.settings.size / length / scale_of(object_from_solve)
-        elif self.settings.size and self.measure.side:
+        elif self.is_sized_by_side:
             scale = self.settings.size / (sides[2] if self.measure.side == "height" else sides.max())
         elif self.sheet:
             scale = scale_of(self.sheet.sheet_from_solve) / scale_of(object_from_solve)
