@@ -74,7 +74,9 @@ def fetch_photos(root: bpy.types.Object) -> None:
                 show_photo(camera, folder / f"{camera[LABEL]}.jpg")
             ledger.stamp(untouched.intersection(bare))
 
-    launch("undistort", require_result(root).path, folder, UndistortSettings(), show)
+    result = require_result(root)
+    result.origin.needed_capture(result.job, "Choose their new place as the Capture, and press Reconstruct.")
+    launch("undistort", result.path, folder, UndistortSettings(), show)
 
 
 class LookThrough(Action):
@@ -100,7 +102,10 @@ class LookThrough(Action):
         look_through(scene, camera)
         enter_camera_view()
         if not camera.data.background_images:
-            fetch_photos(root)
+            try:
+                fetch_photos(root)
+            except Refusal as refusal:  # the view through the camera is of use without its photo
+                self.report({"WARNING"}, f"The photo cannot be shown. {refusal}")
 
 
 class ViewField(Action):

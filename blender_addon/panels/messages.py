@@ -12,7 +12,7 @@ from ..scans import current_scan, verdict_of
 from ..widgets import paragraph
 from .base import SubPanel
 
-MAX_LISTED = 12  # remarks
+MAX_LISTED = 12  # remarks, or photos that were left out
 
 
 def ending_icon(ending: Ending) -> str:
@@ -25,8 +25,10 @@ def scan_messages(root: bpy.types.Object) -> list[tuple[str, str]]:
     """Each one's text and icon."""
     verdict = verdict_of(root)
     messages = [(caution.text, "ERROR") for caution in cautions_of(verdict) if caution.topic != Topic.PHOTO_LEFT_OUT]
-    if count := len(verdict["rejected_photos"]):
-        messages.append((f"Photos left out: {count}. The list of photos says why.", "X"))
+    left_out = [(f"{name}: {verdict['rejected_photos'][name]}", "X") for name in verdict["rejected_photos"]]
+    messages += left_out[:MAX_LISTED]
+    if len(left_out) > MAX_LISTED:
+        messages.append((f"The list of photos has {len(left_out) - MAX_LISTED} more that were left out.", "X"))
     messages += [(advice, "LIGHT") for advice in verdict["advice"]]
     return [*messages, (verdict["summary"] or root.name, "CAMERA_DATA")]
 

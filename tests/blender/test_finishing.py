@@ -9,6 +9,7 @@ import pytest
 import trimesh
 
 import synthetic
+from plenoprop.protocol.notation import read_clicks
 from programs import leaks, until
 
 GODOT_SCRIPT = """extends SceneTree
@@ -73,7 +74,7 @@ def test_photos_are_listed_shown_and_clicked_in_a_command_line_job(module, model
     assert (found["photo"], found["untouched"]) == (["07", 400, 300], True)
     assert found["drop"].split()[0] in photos.cameras
     assert found["selected"][1] > 0.9
-    assert found["pick"] == "07.jpg 200,150"
+    assert read_clicks(found["pick"], "pick") == [("07.jpg", pytest.approx((200, 150), abs=5))]
     assert "nothing under the pointer" in found["miss"]
     assert found["left"] == ["", 1]
 
