@@ -89,13 +89,14 @@ def restart(
 ) -> None:
     """Give an empty model the poses to start from, and the points that all the matches make with them."""
     model.load(cache)
-    for number, camera in problem.start.items():
+    start = {number: camera for number, camera in problem.start.items() if model.exists_image(number + 1)}  # matched
+    for number, camera in start.items():
         frame = model.frame(model.images[number + 1].frame_id)
         frame.rig_from_world = pycolmap.Rigid3d(np.linalg.inv(camera.pose)[:3])
         model.register_frame(frame.frame_id)
     mapper = pycolmap.IncrementalMapper(cache)
     mapper.begin_reconstruction(model)
-    for number in problem.start:
+    for number in start:
         mapper.triangulate_image(options.get_triangulation(), number + 1)
     mapper.filter_points(options.get_mapper())
     adjustment = options.get_global_bundle_adjustment()
