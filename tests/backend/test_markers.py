@@ -24,12 +24,13 @@ LENS = synthetic.LENS.resized(560, 420)
 SOLVE_FROM_TRUTH = frame_at(np.array([1, 2, 3]), 7, Rotation.from_euler("xz", [0.6, 2]).as_matrix())
 
 
-def photograph(folder, cameras, paper="a4", stretch=1.0):
-    """The prop on a sheet, which the printer may have stretched lengthways."""
+def photograph(folder, cameras, paper="a4", stretch=1.0, step=0.0):
+    """The prop on a sheet, which the printer may have stretched lengthways. Both turn by `step` between photos."""
     page = np.array(sheet.draw_page(paper).convert("L").reduce(10)) / 255
     photos = []
     for number, camera in enumerate(cameras):
-        colours, on_prop = synthetic.trace(camera)
+        colours, on_prop = synthetic.trace(camera, number * step)
+        camera = synthetic.in_prop_frame(camera, number * step)
         rays = synthetic.rays_of(camera)
         floor = camera.position[:2] + rays[:, :2] * camera.position[2] / np.maximum(-rays[:, 2:], 1e-9)
         millimetres = sheet.grid_middle(paper) + 1000 * METRES[paper] * floor / [1, -stretch]
@@ -78,6 +79,14 @@ def test_a_stretched_print_gives_a_caution_and_no_size(tmp_path):
     events = []
     assert find_sheet(photos, solved(photos, cameras), Meter(events.append)) is None
     assert [event.topic for event in events] == [Topic.MARKER_SHEET]
+
+
+def test_a_sheet_on_a_turntable_does_not_hide_that_the_room_is_still(tmp_path):
+    _, low, high, _ = synthetic.ring(4, LENS)
+    photograph(tmp_path / "photos", [low] * 18 + [high] * 18, step=np.radians(20.5))
+    facts = plenoprop.solve_poses(tmp_path / "photos", tmp_path / "out")["stages"]["poses"]
+    assert (facts["surroundings"], facts["posed"]) == ("still", 36)
+    assert facts["sheet"]["error"] < 0.003
 
 
 def test_a_job_takes_its_size_and_floor_from_the_sheet(tmp_path):

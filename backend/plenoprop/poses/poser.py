@@ -13,7 +13,7 @@ from .features import FeatureOptions
 from .mapping import Mapping
 from .matching import strongest_pairs
 from .problem import Pair
-from .surroundings import RoomTest, check_background
+from .surroundings import RoomTest, check_background, likely_still_pairs
 from .view_graph import FIRM_MATCHES, PROP_SIGMA, Effort, ViewGraph
 
 WHOLE_PHOTO = FeatureOptions(pixels=250_000, most_features=3000, contrast_threshold=0.02)
@@ -52,12 +52,15 @@ class Poser:
         self.graph.match(strongest_pairs(self.scores, PARTNERS), QUICK, meter.part(0.45, 0.55, "matching"))
         if not is_room:
             keypoints = [features.keypoints / features.size for features in self.graph.features.values()]
-            matches = {pair: own for (_, pair), own in self.graph.raw.items()}
-            check_background([photo.name for photo in photos], keypoints, matches)
+            self.graph.match(sorted(likely_still_pairs(keypoints, self.raw_matches())), QUICK, Meter())
+            check_background([photo.name for photo in photos], keypoints, self.raw_matches())
         self.graph.match(self.graph.weak_links(), THOROUGH, meter.part(0.55, 0.6, "matching"))
         self.mapping = Mapping(self.graph)
         self.distrusted: set[Pair] = set()  # they match, and show different sides that look alike
         self.mapping.begin(self.matches(), meter.part(0.6, 0.85, "placing cameras"))
+
+    def raw_matches(self) -> dict[Pair, Array]:
+        return {pair: own for (_, pair), own in self.graph.raw.items()}
 
     def closes_loop(self, pair: Pair, matches: Array) -> bool:
         """Whether its photos match firmly, and are posed side by side."""

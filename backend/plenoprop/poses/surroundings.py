@@ -5,6 +5,7 @@ Behind a turntable they stay at the same pixels. Round a prop that was moved, th
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import combinations
 
 import cv2
 import numpy as np
@@ -71,6 +72,20 @@ def still_matches(first: Array, second: Array) -> Array:
 
 def behind_turntable(first_name: str, second_name: str, first: Array, second: Array) -> Array:
     return still_matches(first, second)
+
+
+def likely_still_pairs(keypoints: list[Array], matches: dict[Pair, Array]) -> set[Pair]:
+    """Unmatched pairs that each show a still background with one same photo.
+
+    Strong features on what turns, as on a marker sheet, leave few such pairs among a photo's best.
+    """
+    partners: list[list[int]] = [[] for _ in keypoints]
+    for (a, b), indices in matches.items():
+        if still_matches(keypoints[a][indices[:, 0]], keypoints[b][indices[:, 1]]).any():
+            partners[a].append(b)
+            partners[b].append(a)
+    few = [sorted(own) for own in partners if len(own) < FEWEST_STILL_PARTNERS]
+    return {pair for own in few for pair in combinations(own, 2)} - matches.keys()
 
 
 def check_background(names: list[str], keypoints: list[Array], matches: dict[Pair, Array]) -> None:
