@@ -9,7 +9,6 @@ from typing import Any
 
 import bpy
 import bpy.utils.previews
-import imbuf
 
 from plenoprop.protocol.errors import Refusal, error_message
 from plenoprop.protocol.events import Caution, Done, Ending, Event, Failed, Listener, Note, Preview, Progress, Refused
@@ -29,7 +28,9 @@ Callback = Callable[[Done], object]
 def load_first_picture() -> None:
     """Blender takes as long over its first preview as a pump may last."""
     file = str(Path(bpy.app.tempdir, "blank.png"))
-    imbuf.write(imbuf.new((8, 8)), filepath=file)
+    image = bpy.data.images.new("blank", 8, 8)
+    image.save(filepath=file)
+    bpy.data.images.remove(image)
     previews = bpy.utils.previews.new()
     previews.load("blank", file, "IMAGE", True).image_size[:]
     bpy.utils.previews.remove(previews)

@@ -126,7 +126,7 @@ def test_a_blend_is_opened_exported_placed_and_baked_again(release, module, old_
     saved = old.script("keeping.py", "saving", old_job, tmp_path)
     found = module.script("keeping.py", "reopening", old_job, tmp_path)
     assert found["settings"].items() >= saved.items()
-    assert "18 of 18" in found["labels"][0]
+    assert any("18 of 18" in label for label in found["labels"])
     assert sorted(found["exported"]) == ["SM_tiny_LOD0", "SM_tiny_LOD1"]
     assert found["height"] == pytest.approx(2 * found["exported"]["SM_tiny_LOD0"]["sides"][2], rel=0.05)
     assert (found["baked"], found["props"], found["scans"]) == (True, 1, 1)

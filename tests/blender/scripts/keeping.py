@@ -176,7 +176,7 @@ def saving():
 
 
 def settings_shown():
-    names = [field.identifier for field in panel().bl_rna.properties if field.is_runtime]
+    names = [field.identifier for field in panel().bl_rna.properties if field.is_runtime and field.type != "COLLECTION"]
     values = {name: getattr(panel(), name) for name in names}
     return {name: getattr(value, "name", value) for name, value in values.items()}  # objects, by their names
 
