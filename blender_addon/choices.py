@@ -4,7 +4,7 @@ from typing import Any
 
 import bpy
 
-from plenoprop.protocol.notation import SIDES, numbers_in
+from plenoprop.protocol.notation import SIDES, numbers_in, read_formats
 from plenoprop.protocol.settings import FORMATS
 
 FORMAT_ITEMS = {
@@ -29,22 +29,18 @@ SIDE_ITEMS = [
 ]
 
 
-def get_formats(panel: Any) -> int:
-    words = {word.lstrip(".") for word in panel.formats.lower().replace(",", " ").split()}
-    return sum(1 << number for number, name in enumerate(FORMATS) if name in words)
-
-
-def set_formats(panel: Any, flags: int) -> None:
-    panel.formats = ",".join(name for number, name in enumerate(FORMATS) if flags >> number & 1)
+def set_format(panel: Any, name: str, is_on: bool) -> None:
+    chosen = read_formats(panel.formats)
+    chosen = chosen | {name} if is_on else chosen - {name}
+    panel.formats = ",".join(known for known in FORMATS if known in chosen)
 
 
 def format_switch(name: str) -> Any:
-    flag = 1 << FORMATS.index(name)
     return bpy.props.BoolProperty(
         name=FORMAT_ITEMS[name][0],
         description=f"{FORMAT_ITEMS[name][1]}. It goes into the job's export folder",
-        get=lambda panel: bool(get_formats(panel) & flag),
-        set=lambda panel, on: set_formats(panel, get_formats(panel) & ~flag | on * flag),
+        get=lambda panel: name in read_formats(panel.formats),
+        set=lambda panel, is_on: set_format(panel, name, is_on),
     )
 
 

@@ -18,7 +18,7 @@ from plenoprop.protocol.errors import Refusal
 from plenoprop.protocol.notation import read_measure
 
 from .fbx import copy_without_paths
-from .importers import all_data_blocks, with_role
+from .importers import all_data_blocks, leave_edit_mode, with_role
 from .lod_and_collision import collision_hull, evaluated_mesh, halve, positions
 from .maps import with_saved_maps
 from .targets import inputs_of, open_outputs
@@ -159,8 +159,7 @@ def export_scan(root: bpy.types.Object, target: Path, engine: str, requested: di
     `requested` may hold size, size_of, lods and collision. For the settings that it lacks, the scan goes as it is.
     """
     check_export(root, target)
-    if bpy.context.mode != "OBJECT":
-        bpy.ops.object.mode_set(mode="OBJECT")
+    leave_edit_mode()
     bpy.context.view_layer.update()
     levels = with_role(root, "prop")[:1] + with_role(root, "LOD")
     hulls = with_role(root, "collision")

@@ -110,9 +110,9 @@ def draw_cut() -> None:
     context = bpy.context
     box: Any = visible_box(context)
     root = context.scene.plenoprop.root
-    props = [prop for prop in with_role(root, "prop") if prop.visible_get()] if root else []
+    props = [prop for prop in with_role(root, "prop") if prop.visible_get()] if box and root else []
     drawn = {}
-    for prop in props if box else []:
+    for prop in props:
         key = prop.data.session_uid, len(prop.data.vertices)
         drawn[key] = batches.get(key) or batch_of(prop.data)
         view = context.region_data

@@ -37,10 +37,14 @@ def all_data_blocks() -> set[bpy.types.ID]:
     return {block for kind in ID_COLLECTIONS for block in getattr(bpy.data, kind)}
 
 
-@contextmanager
-def all_or_nothing(source: Path) -> Iterator[None]:
+def leave_edit_mode() -> None:
     if bpy.context.mode != "OBJECT":
         bpy.ops.object.mode_set(mode="OBJECT")
+
+
+@contextmanager
+def all_or_nothing(source: Path) -> Iterator[None]:
+    leave_edit_mode()
     before = all_data_blocks()
     try:
         yield

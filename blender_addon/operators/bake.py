@@ -8,7 +8,7 @@ from plenoprop.jobfolder import files
 from plenoprop.protocol.errors import Refusal
 from plenoprop.protocol.events import Done
 
-from ..importers import all_or_nothing, import_job, ledger, with_role
+from ..importers import all_or_nothing, import_job, leave_edit_mode, ledger, with_role
 from ..importers.prop import import_glb
 from ..rebaking import can_take_uvs, copy_uvs, store_edit, unwrap_in_blender, write_mesh
 from ..scans import require_result, require_scan
@@ -16,11 +16,6 @@ from ..updating import require_panel_job, rerun_request
 from .base import Action, launch, require_idle
 
 ASSET_SETTINGS = ("triangles", "topology", "texture", "delight", "lods", "collision")
-
-
-def leave_edit_mode(context: bpy.types.Context) -> None:
-    if context.mode != "OBJECT":
-        bpy.ops.object.mode_set(mode="OBJECT")
 
 
 def edited_mesh(context: bpy.types.Context, root: bpy.types.Object) -> bpy.types.Object:
@@ -66,7 +61,7 @@ class Rebake(Action):
 
     def act(self, context: bpy.types.Context) -> None:
         root = require_scan(context)
-        leave_edit_mode(context)
+        leave_edit_mode()
         bake_prop(context.scene, root, edited_mesh(context, root))
 
 
@@ -76,7 +71,7 @@ class RevertEdit(Action):
     bl_description = "Make the prop from the scan again. Your edit stays in the job's edits folder"
 
     def act(self, context: bpy.types.Context) -> None:
-        leave_edit_mode(context)
+        leave_edit_mode()
         bake_prop(context.scene, require_scan(context), None)
 
 
@@ -95,7 +90,7 @@ class BakeOnto(Action):
         result = require_result(root)
         folder = result.job
         capture, settings = rerun_request(result, {"texture": panel.texture, "delight": panel.delight})
-        leave_edit_mode(context)
+        leave_edit_mode()
         if not obj.data.uv_layers and not can_take_uvs(obj):
             unwrap_in_blender(obj)
         file = write_mesh(obj, root, with_uvs=bool(obj.data.uv_layers))

@@ -10,7 +10,7 @@ from plenoprop.protocol.errors import Refusal
 from plenoprop.protocol.events import Done
 
 from ..exporting import ENGINES, SUFFIXES, check_export, export_scan
-from ..importers import import_job, ledger, with_role
+from ..importers import import_job, leave_edit_mode, ledger, with_role
 from ..library import file_in_library, library_file
 from ..paths import resolved
 from ..running import job
@@ -24,8 +24,7 @@ Writer = Callable[[bpy.types.Object, dict[str, Any]], None]  # it takes a scan's
 
 def write_as_shown(scene: bpy.types.Scene, root: bpy.types.Object, target: Path, write: Writer) -> None:
     """If the panel asks for another mesh or other maps, the job runs first."""
-    if bpy.context.mode != "OBJECT":
-        bpy.ops.object.mode_set(mode="OBJECT")
+    leave_edit_mode()
     requested = requested_in_panel(scene, root)
     made = made_with(root)
 

@@ -124,6 +124,10 @@ def read_clicks(text: str, setting: str, named: bool = True) -> list[tuple[str, 
     return clicks
 
 
+def read_formats(text: str) -> set[str]:
+    return {word.lstrip(".") for word in text.lower().replace(",", " ").split()}
+
+
 def read_names(text: str) -> list[str]:
     """They are parted by commas, semicolons or lines. One that holds any of those goes in double quotes."""
     parts = re.findall(r'\s*"[^"]*"\s*(?=[,;\n]|$)|[^,;\n]+', text)

@@ -14,6 +14,7 @@ from .notation import (
     SECONDS,
     read_clicks,
     read_floor,
+    read_formats,
     read_measure,
     read_names,
     read_quantity,
@@ -189,7 +190,7 @@ class Settings(BaseSettings):
     @property
     def extra_formats(self) -> set[str]:
         """The formats to write besides the usual files."""
-        return {word.lstrip(".") for word in self.formats.lower().replace(",", " ").split()}
+        return read_formats(self.formats)
 
 
 @dataclass(frozen=True)
